@@ -1,0 +1,81 @@
+"""The block in Figure 1 of Manchin, Abbasnejad and van den Hengel 2019, arXiv:1904.03367."""
+
+import torch as th
+from torch import nn
+from torch.nn import functional as F
+
+
+class SelfAttention2d(nn.Module):
+    """
+    Self-attention between the N positions of a map ``x``::
+
+        weights = softmax over keys of F1(x) F2(x)^T      [N, N]
+        out     = x + gain * Y(weights G1(x))
+
+    :param channels: The map's channels.
+    :param inner_channels: The width of F1, F2 and G1. The default is half of ``channels``.
+    :param scale: A factor on the logits. The paper draws none.
+    :param gain: A factor on Y's output.
+    :param residual: Whether ``x`` is added to the output.
+    :param zero_init: Start Y at zero, so that the block starts as the identity.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        inner_channels: int | None = None,
+        scale: float = 1.0,
+        gain: float = 1.0,
+        residual: bool = True,
+        zero_init: bool = False,
+    ) -> None:
+        super().__init__()
+        inner = max(channels // 2, 1) if inner_channels is None else inner_channels
+        if inner < 1:
+            raise ValueError(f"inner_channels must be at least 1, not {inner}.")
+        if zero_init and not residual:
+            raise ValueError("zero_init needs a residual block: a pure one would pass on nothing. Use 'san' or 'sadn'.")
+        self.scale, self.gain, self.residual = scale, gain, residual
+        self.f1 = nn.Conv2d(channels, inner, 1)
+        # A bias on the keys adds the same number to a whole row, which the softmax cancels.
+        self.f2 = nn.Conv2d(channels, inner, 1, bias=False)
+        self.g1 = nn.Conv2d(channels, inner, 1)
+        self.y = _ZeroPointwise(inner, channels) if zero_init else nn.Conv2d(inner, channels, 1)
+
+    def forward(self, x: th.Tensor) -> th.Tensor:
+        """[B, C, H, W] -> [B, C, H, W]. The [N, N] weights are never stored."""
+        tokens = _tokens(x)
+        # The fused kernel needs an axis for heads, and divides by sqrt(width) unless it is given a scale.
+        query, key, content = (_pointwise(layer, tokens).unsqueeze(1) for layer in (self.f1, self.f2, self.g1))
+        return self._output(x, F.scaled_dot_product_attention(query, key, content, scale=self.scale).squeeze(1))
+
+    def weights(self, x: th.Tensor) -> th.Tensor:
+        """[B, C, H, W] -> [B, N, N], with a row for each query and positions in reading order."""
+        tokens = _tokens(x)
+        return th.softmax(self.scale * _pointwise(self.f1, tokens) @ _pointwise(self.f2, tokens).mT, dim=-1)
+
+    def forward_with(self, x: th.Tensor, weights: th.Tensor) -> th.Tensor:
+        """The output that the block would give with these [B, N, N] weights in place of its own."""
+        return self._output(x, weights @ _pointwise(self.g1, _tokens(x)))
+
+    def _output(self, x: th.Tensor, attended: th.Tensor) -> th.Tensor:
+        y = _pointwise(self.y, attended).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
+        return th.add(x, y, alpha=self.gain) if self.residual else self.gain * y
+
+
+class _ZeroPointwise(nn.Module):
+    """A 1x1 convolution's parameters, at zero. Not a ``Conv2d``, because initialisers overwrite those."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(th.zeros(out_channels, in_channels, 1, 1))
+        self.bias = nn.Parameter(th.zeros(out_channels))
+
+
+def _tokens(x: th.Tensor) -> th.Tensor:
+    """[B, C, H, W] -> [B, N, C], with no copy if ``x`` is channels-last."""
+    return x.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def _pointwise(layer: nn.Conv2d | _ZeroPointwise, tokens: th.Tensor) -> th.Tensor:
+    return F.linear(tokens, layer.weight.flatten(1), layer.bias)

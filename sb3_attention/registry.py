@@ -1,0 +1,77 @@
+"""The one table of policy names, and of the algorithms that can train them. Does not import torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sb3_attention.errors import InputError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Network:
+    """
+    What a policy's name stands for.
+
+    :param class_name: Its ``ActorCriticPolicy`` subclass in ``sb3_attention``.
+    :param variant: The self-attention variant of its torso.
+    :param gate: Whether the actor has a gate for each action, or one for the state.
+    """
+
+    name: str
+    class_name: str
+    variant: str | None = None
+    gate: Literal["action", "state"] | None = None
+
+
+NETWORKS = {
+    network.name: network
+    for network in (
+        Network("baseline", "BaselinePolicy"),
+        Network("state-attention", "StateAttentionPolicy", gate="state"),
+        Network("asf", "ASFPolicy", gate="action"),
+        Network("san", "SANPolicy", variant="san"),
+        Network("ssan", "SSANPolicy", variant="ssan"),
+        Network("sadn", "SADNPolicy", variant="sadn"),
+        Network("ssadn", "SSADNPolicy", variant="ssadn"),
+        Network("psan", "PSANPolicy", variant="psan"),
+        Network("psadn", "PSADNPolicy", variant="psadn"),
+        Network("san-asf", "SANASFPolicy", variant="san", gate="action"),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """
+    An algorithm that can train the policies.
+
+    :param name: The zoo's name for it.
+    """
+
+    name: str
+    class_name: str
+
+
+ALGORITHMS = {algorithm.name: algorithm for algorithm in (Algorithm("ppo", "PPO"), Algorithm("a2c", "A2C"))}
+
+
+def normalise_name(name: str) -> str:
+    """Names are the same in any letter case, and with ``_`` for ``-``."""
+    return name.strip().lower().replace("_", "-")
+
+
+def find_network(name: str) -> Network:
+    """The network that a user means by ``name``."""
+    if normalise_name(name) not in NETWORKS:
+        raise InputError(f"Unknown policy {name!r}.{did_you_mean(name, NETWORKS)} The policies are: {', '.join(NETWORKS)}.")
+    return NETWORKS[normalise_name(name)]
+
+
+def find_algorithm(algo: str | type) -> Algorithm:
+    """The algorithm for a zoo name, an SB3 class or a subclass of one."""
+    names = [algo] if isinstance(algo, str) else [cls.__name__ for cls in algo.__mro__]
+    for name in names:
+        for algorithm in ALGORITHMS.values():
+            if name.lower() in (algorithm.name, algorithm.class_name.lower()):
+                return algorithm
+    supported = ", ".join(algorithm.class_name for algorithm in ALGORITHMS.values())
+    raise InputError(f"{names[0]} cannot train these policies. Use one of: {supported}.")
