@@ -1,0 +1,66 @@
+"""From a policy's name to its class and arguments, and back."""
+
+from typing import Any
+
+import gymnasium as gym
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
+
+import sb3_attention
+from sb3_attention.policies.extractors import SelfAttentionCNN
+from sb3_attention.policies.focus import FocusPolicy
+from sb3_attention.policies.spaces import check_image, count_outputs, image_keys, is_image
+from sb3_attention.registry import NETWORKS, find_algorithm, find_network
+
+
+def resolve_policy(
+    name: str, algo: type[BaseAlgorithm] | str, env: gym.Env | VecEnv | str, policy_kwargs: dict[str, Any] | None = None
+) -> tuple[type[Any], dict[str, Any]]:
+    """
+    The class and the ``policy_kwargs`` with which ``algo`` trains the named policy on ``env``.
+
+    :param name: A policy's name, in any letter case.
+    :param algo: An SB3 algorithm, or the zoo's name for one.
+    :param env: An environment, or its id.
+    :param policy_kwargs: Merged into the result, nested ones too. Not modified.
+    :raises ValueError: If the combination cannot work. The message says what would.
+    """
+    network = find_network(name)
+    find_algorithm(algo)
+    if isinstance(env, str):
+        env = gym.make(env)
+        env.close()
+    kwargs = merge_kwargs({}, policy_kwargs or {})
+    count_outputs(env.action_space)
+    space, normalized = _as_the_policy_sees(env.observation_space), not kwargs.get("normalize_images", True)
+    own_cnn = is_image(space, normalized) and kwargs.get("features_extractor_class") is None
+    if own_cnn or (network.variant and not image_keys(space, normalized)):
+        check_image(space, normalized)
+    return getattr(sb3_attention, network.class_name), kwargs
+
+
+def merge_kwargs(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    """``base`` updated with ``extra``, nested dictionaries too. Neither is modified."""
+    merged = dict(base)
+    for key, value in extra.items():
+        if isinstance(value, dict):
+            merged[key] = merge_kwargs(merged[key] if isinstance(merged.get(key), dict) else {}, value)
+        elif value is not None or key not in merged:
+            merged[key] = value
+    return merged
+
+
+def policy_name(policy: BasePolicy) -> str:
+    """The name of a policy's network, from its layers. A policy with no attention is ``baseline``."""
+    variant = next((module.variant for module in policy.modules() if isinstance(module, SelfAttentionCNN)), None)
+    gate = ("action" if policy.per_action else "state") if isinstance(policy, FocusPolicy) else None
+    names: dict[tuple, str] = {(network.variant, network.gate): name for name, network in NETWORKS.items()}
+    return names.get((variant, gate)) or f"{variant}-{names[None, gate]}"
+
+
+def _as_the_policy_sees(space: gym.Space) -> gym.Space:
+    if isinstance(space, gym.spaces.Box) and is_image_space(space) and not is_image_space_channels_first(space):
+        return VecTransposeImage.transpose_space(space)
+    return space

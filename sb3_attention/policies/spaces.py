@@ -1,0 +1,84 @@
+"""What the policies need to know about observation and action spaces."""
+
+import math
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+
+from sb3_attention.errors import InputError
+
+# The smallest side from which the three convolutions leave one position.
+MIN_SIDE = 36
+
+
+def is_channels_first(space: spaces.Box) -> bool:
+    """SB3 puts the channels of pixels first, but leaves other images as they come."""
+    return is_image_space(space) or space.shape[0] <= space.shape[2]
+
+
+def image_shape(space: spaces.Box) -> tuple[int, ...]:
+    """Channels, height and width."""
+    return space.shape if is_channels_first(space) else (space.shape[2], *space.shape[:2])
+
+
+def is_image(space: spaces.Space, normalized_image: bool = False) -> bool:
+    """Whether SB3 calls it an image, or it has three axes and is large enough to be one."""
+    if not isinstance(space, spaces.Box) or len(space.shape) != 3:
+        return False
+    return is_image_space(space, normalized_image=normalized_image) or min(image_shape(space)[1:]) >= MIN_SIDE
+
+
+def image_keys(space: spaces.Space, normalized_image: bool = False) -> list[str]:
+    """The keys of a Dict observation to which SB3's ``MultiInputPolicy`` gives a CNN."""
+    if not isinstance(space, spaces.Dict):
+        return []
+    return [key for key, part in space.spaces.items() if is_image_space(part, normalized_image=normalized_image)]
+
+
+def check_image(space: spaces.Space, normalized_image: bool = False) -> None:
+    """Refuse what the convolutions cannot read."""
+    check_not_misshapen_image(space)
+    if not is_image(space, normalized_image):
+        raise InputError(
+            f"Self-attention needs an image, but the observation is {describe(space)}. "
+            "Use 'asf', 'state-attention' or 'baseline', which also take vectors."
+        )
+    assert isinstance(space, spaces.Box)
+    _, height, width = image_shape(space)
+    if min(height, width) < MIN_SIDE:
+        raise InputError(
+            f"The image is {height}x{width}, too small for the convolutions, which need {MIN_SIDE}x{MIN_SIDE} or more. "
+            "Enlarge it (gymnasium.wrappers.ResizeObservation), or flatten it (FlattenObservation) and use 'asf'."
+        )
+
+
+def check_not_misshapen_image(space: spaces.Space) -> None:
+    """Refuse pixels on two or four axes, which SB3 would take for a huge unscaled vector."""
+    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 4)
+    if is_bytes and sum(side >= MIN_SIDE for side in space.shape or ()) >= 2:
+        raise InputError(
+            f"The observation looks like an image, but its shape {space.shape} does not have three axes. Give it one axis "
+            "of channels: keep_dim=True in GrayscaleObservation, and SB3's VecFrameStack to stack frames."
+        )
+
+
+def count_outputs(space: spaces.Space) -> int:
+    """The number of logits or means that describe an action. ASF gives each one a row."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.n)
+    if isinstance(space, spaces.Box):
+        return math.prod(space.shape)
+    if isinstance(space, spaces.MultiDiscrete) and len(space.shape) == 1:
+        return int(space.nvec.sum())
+    if isinstance(space, spaces.MultiBinary) and isinstance(space.n, int):
+        return space.n
+    raise InputError(
+        f"The action space {describe(space)} is not supported. "
+        "Wrap the environment so that it is Discrete, Box, or a flat MultiDiscrete or MultiBinary."
+    )
+
+
+def describe(space: spaces.Space) -> str:
+    """A space in a few words: its ``repr`` can list every bound."""
+    return f"a Box of shape {space.shape}" if isinstance(space, spaces.Box) else str(space)

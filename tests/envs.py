@@ -1,0 +1,73 @@
+"""Small environments. `--gym-packages tests.envs` registers them."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Quadrants(gym.Env):
+    """A bright square lies in one of four quadrants, and naming the quadrant pays 1."""
+
+    def __init__(self, side=52, render_mode=None):
+        self.side = side
+        self.observation_space = spaces.Box(0, 255, (1, side, side), np.uint8)
+        self.action_space = spaces.Discrete(4)
+
+    def frame(self, quadrant):
+        frame = np.zeros(self.observation_space.shape, np.uint8)
+        top, left = (self.side // 2 * half + self.side // 8 for half in divmod(quadrant, 2))
+        frame[0, top : top + self.side // 4, left : left + self.side // 4] = 255
+        return frame
+
+    def observe(self):
+        self.quadrant = int(self.np_random.integers(4))
+        return self.frame(self.quadrant)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        reward = float(action == self.quadrant)
+        self.steps += 1
+        return self.observe(), reward, self.steps == 10, False, {}
+
+
+class Noise(gym.Env):
+    """Random observations and rewards in any spaces."""
+
+    def __init__(self, observation_space, action_space=None, render_mode=None):
+        self.observation_space = observation_space
+        self.action_space = spaces.Discrete(3) if action_space is None else action_space
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.steps = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.observation_space.sample(), float(self.np_random.normal()), self.steps == 5, False, {}
+
+
+def pixels(*shape):
+    return spaces.Box(0, 255, shape or (2, 44, 52), np.uint8)
+
+
+def floats(*shape):
+    return spaces.Box(-1, 1, shape or (5,), np.float32)
+
+
+def batch(space, size=4):
+    space.seed(1)
+    samples = [space.sample() for _ in range(size)]
+    if isinstance(space, spaces.Dict):
+        return {key: np.stack([sample[key] for sample in samples]) for key in space.spaces}
+    return np.stack(samples)
+
+
+gym.register("Quadrants-v0", Quadrants)
+gym.register("TinyImage-v0", Quadrants, kwargs={"side": 32})
+gym.register("TupleActions-v0", lambda **_: Noise(floats(), spaces.Tuple([spaces.Discrete(2)] * 2)))

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+
+import sb3_attention
+from sb3_attention.registry import NETWORKS
+from tests.envs import Quadrants
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_learns_to_find_the_bright_square(name):
+    policy = getattr(sb3_attention, NETWORKS[name].class_name)
+    model = PPO(policy, make_vec_env(Quadrants, 8), n_steps=32, batch_size=64, n_epochs=4, gamma=0.0, seed=0)
+    model.learn(6000 if name == "psadn" else 2000)
+    frames = np.stack([Quadrants().frame(quadrant) for quadrant in range(4)])
+    assert model.predict(frames, deterministic=True)[0].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("algo, kwargs", [(PPO, dict(n_steps=128, batch_size=128, learning_rate=1e-3)), (A2C, {})])
+def test_asf_learns_cartpole(algo, kwargs):
+    model = algo(sb3_attention.ASFPolicy, make_vec_env("CartPole-v1", 4), seed=0, **kwargs).learn(20_000)
+    # Random play lasts about 22 steps.
+    assert evaluate_policy(model, make_vec_env("CartPole-v1", seed=1), 10)[0] > 150
