@@ -1,0 +1,4 @@
+from sb3_attention.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""The ``sb3-attention`` command: argument parsing and printing, a module for each subcommand."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from sb3_attention import __version__
+from sb3_attention.errors import InputError
+
+COMMANDS = {
+    "train": "train with RL Zoo's flags and --policy",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run a subcommand. A user's mistake ends in one message and a non-zero exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser("sb3-attention", description="Attention policies for Stable-Baselines3 and RL Zoo.")
+    parser.add_argument("--version", action="version", version=f"sb3-attention {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(argv[:1]).command
+    try:
+        import_module(f"{__name__}.{command}").run(argv[1:])
+    except InputError as error:
+        sys.exit(f"sb3-attention: error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""RL Zoo glue. The start-up hook imports this file, so it imports nothing."""

@@ -1,0 +1,18 @@
+"""What the zoo's hyperparameters say about Atari preprocessing."""
+
+from typing import Any
+
+
+def atari_wrapper_kwargs(hyperparams: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments of ``AtariWrapper`` in the ``env_wrapper`` entry, or ``None`` if it is not there."""
+    for wrapper in wrappers(hyperparams):
+        name, kwargs = next(iter(wrapper.items())) if isinstance(wrapper, dict) else (wrapper, {})
+        if getattr(name, "__name__", str(name)).split(".")[-1] == "AtariWrapper":
+            return kwargs or {}
+    return None
+
+
+def wrappers(hyperparams: dict[str, Any]) -> list[Any]:
+    """The ``env_wrapper`` entry, which may hold one wrapper or a list of them."""
+    entry = hyperparams.get("env_wrapper") or []
+    return entry if isinstance(entry, list) else [entry]

@@ -1,0 +1,137 @@
+"""The zoo's experiment manager, with the network that ``--policy`` names."""
+
+import contextlib
+import importlib
+import io
+import warnings
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from typing import Any
+from unittest.mock import patch
+
+import gymnasium as gym
+import yaml
+from rl_zoo3.exp_manager import ExperimentManager
+from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
+from rl_zoo3.utils import ALGOS
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from sb3_attention.errors import InputError
+from sb3_attention.policies.resolve import policy_name, resolve_policy
+from sb3_attention.zoo.atari import atari_wrapper_kwargs
+from sb3_attention.zoo.models import load_model
+
+# How the zoo, SB3 and gymnasium report settings that they cannot use.
+_SETTINGS_ERRORS = (
+    *(ValueError, TypeError, AssertionError, KeyError, AttributeError, NameError, SyntaxError, ImportError, OSError),
+    *(NotImplementedError, yaml.YAMLError, gym.error.Error),
+)
+
+
+def import_packages(names: Iterable[str]) -> None:
+    """Import ``--gym-packages``, so that their environments are registered."""
+    for name in names:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise InputError(f"Cannot import {name!r} of --gym-packages: {error}. Install it, or set PYTHONPATH.") from error
+
+
+class PolicyManager(ExperimentManager):
+    """Swaps the policy in, and tries the settings out before the run's folder is made."""
+
+    def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        with self._blaming_the_settings():
+            hyperparams, _ = super().read_hyperparameters()
+        if self.args.policy:
+            self._skip_frames_once(hyperparams)
+        self.saved_hyperparams = OrderedDict(sorted(hyperparams.items()))
+        return hyperparams, self.saved_hyperparams
+
+    def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
+        with self._blaming_the_settings():
+            if self.args.policy:
+                hyperparams.pop("policy", None)
+            hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper = super()._preprocess_hyperparams(hyperparams)
+            with self._trial_env() as env:
+                if self.args.policy:
+                    self._choose_policy(hyperparams, env)
+                self._try_model(hyperparams, env)
+        if self.args.policy:
+            print(f"Policy: {self.args.policy} ({self.saved_hyperparams['policy']})")
+        return hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper
+
+    def hyperparameters_optimization(self) -> None:
+        sample = HYPERPARAMS_SAMPLER[self.algo]
+
+        def sample_for_policy(*args: Any) -> dict[str, Any]:
+            # A trial's policy_kwargs replace ours whole.
+            sampled = sample(*args)
+            if self.args.policy and "policy_kwargs" in sampled:
+                self._choose_policy(sampled, self._spaces)
+            return sampled
+
+        with patch.dict(HYPERPARAMS_SAMPLER, {self.algo: sample_for_policy}):
+            super().hyperparameters_optimization()
+
+    def _choose_policy(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
+        self._spaces = env
+        policy, kwargs = resolve_policy(self.args.policy, self.algo, env, hyperparams.get("policy_kwargs"))
+        hyperparams.update(policy=policy, policy_kwargs=kwargs)
+        self.saved_hyperparams["policy"] = f"sb3_attention.{policy.__name__}"
+
+    def _try_model(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
+        """Build the model once and drop it. Training seeds itself afresh, so this leaves no trace."""
+        algorithm = ALGOS[self.algo]
+        if self.continue_training:
+            found = policy_name(load_model(self.trained_agent, self.algo, env).policy)
+            if self.args.policy not in (None, found):
+                raise InputError(
+                    f"{self.trained_agent} holds the policy {found!r}, and -i cannot change it to {self.args.policy!r}. "
+                    f"Pass --policy {found}, or leave -i out."
+                )
+            return
+        # SB3 writes to policy_kwargs.
+        kwargs = {**hyperparams, "policy_kwargs": dict(hyperparams.get("policy_kwargs") or {})}
+        if issubclass(algorithm, OffPolicyAlgorithm):
+            kwargs["buffer_size"] = 16
+        algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env))
+
+    def _skip_frames_once(self, hyperparams: dict[str, Any]) -> None:
+        """``ALE/...-v5`` ids skip four frames, and ``AtariWrapper`` would skip four of those."""
+        wrapper = atari_wrapper_kwargs(hyperparams)
+        env_kwargs = self.env_kwargs or hyperparams.get("env_kwargs") or {}
+        skips = self.env_name.gym_id.startswith("ALE/") and "frameskip" not in env_kwargs
+        if not skips or wrapper is None or wrapper.get("frame_skip", 4) == 1:
+            return
+        print(
+            f"{self.env_name.gym_id} and AtariWrapper would both skip frames. Setting frameskip=1, so that a step is "
+            f"{wrapper.get('frame_skip', 4)} frames in training, evaluation and replay."
+        )
+        # `enjoy` reads these from args.yml.
+        self.env_kwargs = self.args.env_kwargs = {**env_kwargs, "frameskip": 1}
+        self.eval_env_kwargs = {"frameskip": 1, **(self.eval_env_kwargs or env_kwargs)}
+        if "env_kwargs" in hyperparams:
+            hyperparams["env_kwargs"] = self.env_kwargs
+
+    @contextlib.contextmanager
+    def _trial_env(self) -> Iterator[VecEnv]:
+        """A small, silent copy of the training environment."""
+        with patch.object(self, "vec_env_class", DummyVecEnv), contextlib.redirect_stdout(io.StringIO()):
+            env = self.create_envs(1 if self.algo == "ars" else min(self.n_envs, 2), no_log=True)
+            with contextlib.closing(env), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield env
+
+    @contextlib.contextmanager
+    def _blaming_the_settings(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except _SETTINGS_ERRORS as error:
+            raise InputError(
+                f"Cannot train on {self.env_name.gym_id} with the settings from {self.config} and the command line: "
+                f"{type(error).__name__}: {error}"
+            ) from error

@@ -1,0 +1,66 @@
+"""The zoo's own ``train()``, with our flags and our experiment manager."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import gymnasium as gym
+import rl_zoo3.train
+from rl_zoo3.exp_manager import ExperimentManager
+
+from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.hyperparams_path import named_conf
+from sb3_attention.registry import NETWORKS, find_algorithm, find_network
+from sb3_attention.zoo.manager import PolicyManager, import_packages
+
+
+def train(argv: Sequence[str], manager: Callable[..., ExperimentManager] = PolicyManager, prog: str | None = None) -> None:
+    """
+    Run the zoo's training command.
+
+    :param argv: The zoo's flags and ours.
+    :param manager: Makes the experiment manager from the zoo's arguments.
+    :param prog: The command's name in ``--help``.
+    """
+
+    class Parser(argparse.ArgumentParser):
+        def parse_args(self) -> argparse.Namespace:  # type: ignore[override]
+            _add_flags(self)
+            return _checked(super().parse_args(argv))
+
+    # The zoo builds its parser and its manager inside one function, so these two names are the only way in.
+    parsers = SimpleNamespace(ArgumentParser=lambda: Parser(prog))
+    with patch.multiple(rl_zoo3.train, argparse=parsers, ExperimentManager=manager):
+        rl_zoo3.train.train()
+
+
+def _add_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "sb3-attention", "-conf also takes 'asf' and 'self-attention'. With --policy, the default for -f is logs/NAME."
+    )
+    group.add_argument("--policy", metavar="NAME", help=f"The network to train: {', '.join(NETWORKS)}")
+    parser.set_defaults(log_folder=None)
+
+
+def _checked(args: Any) -> Any:
+    """Settle what depends on the flags alone."""
+    if args.policy is not None:
+        args.policy = find_network(args.policy).name
+        find_algorithm(args.algo)
+    if args.log_folder is None:
+        args.log_folder = os.path.join("logs", args.policy) if args.policy else "logs"
+    if conf := named_conf(args.conf_file):
+        if args.algo != "ppo":
+            raise InputError(f"-conf {args.conf_file} holds settings for PPO. Use --algo ppo, or leave -conf out.")
+        args.conf_file = str(conf)
+    import_packages(args.gym_packages)
+    if args.env not in gym.registry:
+        raise InputError(f"Unknown environment {args.env!r}.{did_you_mean(args.env, gym.registry)}")
+    if args.trained_agent and not (args.trained_agent.endswith(".zip") and os.path.isfile(args.trained_agent)):
+        raise InputError(f"-i needs a model's .zip file, and {args.trained_agent} is not one.")
+    args.progress = args.progress or sys.stdout.isatty()
+    return args

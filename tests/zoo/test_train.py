@@ -1,0 +1,114 @@
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from rl_zoo3.enjoy import enjoy
+from stable_baselines3 import PPO
+
+import tests.envs  # noqa: F401
+from sb3_attention import ASFPolicy, SADNPolicy, StateAttentionPolicy
+from sb3_attention.hyperparams_path import CONFS
+from tests.commands import SHORT, cli, refusal
+
+PACMAN = "MsPacmanNoFrameskip-v4"
+
+
+def record(folder, name):
+    (path,) = Path(folder).glob(f"*/{name}.yml")
+    return yaml.unsafe_load(path.read_text())
+
+
+def test_only_the_network_changes_and_the_stock_enjoy_plays_it(monkeypatch, capsys):
+    cli("train", "--env", PACMAN, "--policy", "SADN", *SHORT, "policy_kwargs:dict(net_arch=[8])")
+    cli("train", "--env", PACMAN, *SHORT, "policy_kwargs:dict(net_arch=[8])")
+    ours, stock = f"logs/sadn/ppo/{PACMAN}_1", f"logs/ppo/{PACMAN}_1"
+    assert record(ours, "args")["policy"] == "sadn"
+    assert record(ours, "config") == {**record(stock, "config"), "policy": "sb3_attention.SADNPolicy"}
+    policy = PPO.load(f"{ours}/{PACMAN}.zip").policy
+    assert type(policy) is SADNPolicy and policy.net_arch == [8]
+    monkeypatch.setattr(sys, "argv", ["enjoy", "--env", PACMAN, "-f", "logs/sadn", "--no-render", "-n", "5"])
+    enjoy()
+    assert f"Loading {ours}" in capsys.readouterr().out
+
+
+def test_conf_by_name_with_another_policy_and_folder():
+    cli("train", "--env", "LunarLander-v3", "--policy=state_attention", "-conf", "asf", "-f", "my logs", *SHORT)
+    model = PPO.load("my logs/ppo/LunarLander-v3_1/LunarLander-v3.zip")
+    assert type(model.policy) is StateAttentionPolicy and model.gamma == 0.999
+
+
+def test_the_papers_protocols():
+    import rl_zoo3
+
+    zoo = yaml.safe_load((Path(rl_zoo3.__file__).parent / "hyperparams/ppo.yml").read_text())
+    asf, san = (yaml.safe_load(path.read_text()) for path in CONFS.values())
+    baselines = {**zoo["atari"], "vf_coef": 0.25, "clip_range_vf": "lin_0.1"}
+    baselines |= {"gamma": 0.99, "gae_lambda": 0.95, "max_grad_norm": 0.5}
+    assert asf["atari"] == {**baselines, "policy": "sb3_attention.ASFPolicy", "n_timesteps": 20e6}
+    assert san["atari"] == {**baselines, "policy": "sb3_attention.SANPolicy", "n_timesteps": 40e6}
+    assert asf["LunarLander-v3"] == {**zoo["LunarLander-v3"], "policy": "sb3_attention.ASFPolicy"}
+
+
+def test_continuing_needs_the_same_policy():
+    cli("train", "--policy", "asf", *SHORT)
+    model = "logs/asf/ppo/CartPole-v1_1/CartPole-v1.zip"
+    assert "holds the policy 'asf'" in refusal("train", "--policy", "state-attention", "-i", model, *SHORT)
+    assert "Cannot load" in refusal("train", "--env", "Acrobot-v1", "--policy", "asf", "-i", model, *SHORT)
+    assert [path.name for path in Path("logs").glob("*/*/*")] == ["CartPole-v1_1"]
+    cli("train", "--policy", "asf", "-i", model, *SHORT)
+    assert PPO.load(model.replace("_1", "_2"))._n_updates == 2 * PPO.load(model)._n_updates
+
+
+def test_the_policy_survives_a_search():
+    search = ["-optimize", "--n-trials", "1", "--no-optim-plots", "--optimization-log-path", "trials", "--sampler", "random"]
+    cli("train", "--policy", "asf", *search, *SHORT)
+    policy = PPO.load("trials/trial_0/best_model.zip").policy
+    assert type(policy) is ASFPolicy and isinstance(policy.net_arch, dict)
+
+
+def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(monkeypatch, capsys):
+    from sb3_attention.zoo.manager import PolicyManager
+
+    frames = []
+
+    def count_frames(manager, model):
+        for env in (model.get_env(), manager.callbacks[0].eval_env):
+            env.reset()
+            first, second = (env.step([0] * env.num_envs)[3][0]["episode_frame_number"] for _ in range(2))
+            frames.append(second - first)
+
+    monkeypatch.setattr(PolicyManager, "learn", count_frames)
+    cli("train", "--env", "ALE/Pong-v5", "--policy", "baseline", *SHORT, "--eval-freq", "100")
+    assert frames == [4, 4] and "frameskip=1" in capsys.readouterr().out
+    assert record("logs/baseline/ppo/ALE-Pong-v5_1", "args")["env_kwargs"] == {"frameskip": 1}
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        ("--policy nope", "state-attention, asf, san"),
+        ("--policy san", "needs an image"),
+        ("--policy asf --env TinyImage-v0", "32x32, too small"),
+        ("--policy asf --env TupleActions-v0", "not supported"),
+        ("--policy asf --env cartpole-v1", "Did you mean 'CartPole-v1'"),
+        ("--policy asf --algo ars", "Use one of: PPO"),
+        ("--policy asf -i missing.zip", "missing.zip is not one"),
+        ("--policy asf -conf missing.yml", "missing.yml"),
+        ("--policy asf -conf asf", "Hyperparameters not found"),
+        ("--policy asf -conf asf --algo a2c", "--algo ppo"),
+        ("--policy asf -params colour:1", "colour"),
+        ("--policy asf -params policy_kwargs:dict(gate=1)", "gate"),
+        ("--policy asf --gym-packages not_installed", "not_installed"),
+    ],
+)
+def test_bad_input_is_refused_before_a_folder_is_made(flags, message):
+    assert message in refusal("train", *flags.split())
+    assert list(Path().iterdir()) == []
+
+
+def test_help_lists_the_zoos_flags_and_ours(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli("train", "--help")
+    out = capsys.readouterr().out
+    assert "--policy NAME" in out and "--vec-env" in out
