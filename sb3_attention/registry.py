@@ -5,6 +5,8 @@ from typing import Literal
 
 from sb3_attention.errors import InputError, did_you_mean
 
+PRECISIONS = ("fp32", "bf16")
+
 
 @dataclass(frozen=True)
 class Network:

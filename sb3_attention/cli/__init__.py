@@ -10,6 +10,7 @@ from sb3_attention.errors import InputError
 
 COMMANDS = {
     "train": "train with RL Zoo's flags and --policy",
+    "bench": "measure training speed against the stock policy",
 }
 
 

@@ -43,7 +43,7 @@ class FocusGate(nn.Module):
         w_state, w_action = self.linear.weight.split(self.input_sizes, dim=1)
         logits = F.linear(v, w_state, self.linear.bias).unsqueeze(1)
         if self.embedding is not None:
-            logits = logits + (w_action @ self.embedding.weight).T
+            logits = logits + F.linear(self.embedding.weight.T, w_action)
         elif self.input_sizes[1]:
             logits = logits + w_action.T
         return logits.softmax(dim=-1) if self.activation == "softmax" else logits.sigmoid()
@@ -112,8 +112,10 @@ class FocusLayers(nn.Module):
         else:
             # The layer is linear in the gated map. So project each position once, and let every
             # action mix the P results: the cost of one row in place of R.
-            positions = v.unflatten(1, (self.n_positions, self.n_channels)).transpose(0, 1)
-            hidden = gates @ th.bmm(positions, self.gated_weight).transpose(0, 1)
+            positions = v.unflatten(1, (self.n_positions, self.n_channels)).transpose(0, 1).contiguous()
+            projected = th.bmm(positions, self.gated_weight).transpose(0, 1)
+            # In bfloat16 the backward product costs more on a strided operand than the copy does.
+            hidden = gates @ (projected.contiguous() if projected.dtype == th.bfloat16 else projected)
         return self.rest(hidden + self.highway(v).unsqueeze(1))
 
     def _gated(self, v: th.Tensor, gates: th.Tensor) -> th.Tensor:

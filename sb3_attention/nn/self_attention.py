@@ -44,22 +44,27 @@ class SelfAttention2d(nn.Module):
 
     def forward(self, x: th.Tensor) -> th.Tensor:
         """[B, C, H, W] -> [B, C, H, W]. The [N, N] weights are never stored."""
-        tokens = _tokens(x)
-        # The fused kernel needs an axis for heads, and divides by sqrt(width) unless it is given a scale.
-        query, key, content = (_pointwise(layer, tokens).unsqueeze(1) for layer in (self.f1, self.f2, self.g1))
-        return self._output(x, F.scaled_dot_product_attention(query, key, content, scale=self.scale).squeeze(1))
+        query, key, content = self._project(x)
+        return self._output(x, _attend(query, key, content, self.scale))
 
     def weights(self, x: th.Tensor) -> th.Tensor:
         """[B, C, H, W] -> [B, N, N], with a row for each query and positions in reading order."""
-        tokens = _tokens(x)
-        return th.softmax(self.scale * _pointwise(self.f1, tokens) @ _pointwise(self.f2, tokens).mT, dim=-1)
+        query, key, _ = self._project(x)
+        return th.softmax(self.scale * query @ key.mT, dim=-1)
 
     def forward_with(self, x: th.Tensor, weights: th.Tensor) -> th.Tensor:
         """The output that the block would give with these [B, N, N] weights in place of its own."""
-        return self._output(x, weights @ _pointwise(self.g1, _tokens(x)))
+        return self._output(x, weights @ self._project(x)[2])
+
+    def _project(self, x: th.Tensor) -> tuple[th.Tensor, ...]:
+        """F1(x), F2(x) and G1(x) in one convolution: [B, N, inner] each. A channels-last map needs no copy."""
+        assert self.f1.bias is not None and self.g1.bias is not None
+        weight = th.cat([self.f1.weight, self.f2.weight, self.g1.weight])
+        bias = th.cat([self.f1.bias, th.zeros_like(self.f1.bias), self.g1.bias])
+        return F.conv2d(x, weight, bias).permute(0, 2, 3, 1).flatten(1, 2).contiguous().chunk(3, dim=-1)
 
     def _output(self, x: th.Tensor, attended: th.Tensor) -> th.Tensor:
-        y = _pointwise(self.y, attended).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
+        y = F.conv2d(attended.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2), self.y.weight, self.y.bias)
         return th.add(x, y, alpha=self.gain) if self.residual else self.gain * y
 
 
@@ -72,10 +77,11 @@ class _ZeroPointwise(nn.Module):
         self.bias = nn.Parameter(th.zeros(out_channels))
 
 
-def _tokens(x: th.Tensor) -> th.Tensor:
-    """[B, C, H, W] -> [B, N, C], with no copy if ``x`` is channels-last."""
-    return x.permute(0, 2, 3, 1).flatten(1, 2)
-
-
-def _pointwise(layer: nn.Conv2d | _ZeroPointwise, tokens: th.Tensor) -> th.Tensor:
-    return F.linear(tokens, layer.weight.flatten(1), layer.bias)
+def _attend(query: th.Tensor, key: th.Tensor, content: th.Tensor, scale: float) -> th.Tensor:
+    """softmax(scale * query key^T) content, in torch's fused kernel."""
+    if query.is_cpu and th.is_autocast_enabled("cpu"):
+        # On a CPU the kernel takes twice as long in bfloat16.
+        with th.autocast("cpu", enabled=False):
+            return _attend(query.float(), key.float(), content.float(), scale)
+    # The kernel needs an axis for heads, and divides by sqrt(width) unless it is given a scale.
+    return F.scaled_dot_product_attention(query[:, None], key[:, None], content[:, None], scale=scale).squeeze(1)

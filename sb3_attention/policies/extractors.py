@@ -83,7 +83,10 @@ class TunedCNN(NatureCNN):
         # Only activations go channels-last. Such weights would break fused Adam and `parameters_to_vector`.
         if self.channels_first:
             images = th.stack(images.unbind(1), dim=-1)
-        return F.conv2d(images.to(weight.dtype).permute(0, 3, 1, 2), weight, conv.bias, conv.stride)
+        # Straight to autocast's type, which would otherwise cost a second copy of the batch.
+        device = images.device.type
+        dtype = th.get_autocast_dtype(device) if th.is_autocast_enabled(device) else weight.dtype
+        return F.conv2d(images.to(dtype).permute(0, 3, 1, 2), weight, conv.bias, conv.stride)
 
     def _attend(self, after: str, x: th.Tensor) -> th.Tensor:
         return self.attention[after](x) if after in self.attention else x

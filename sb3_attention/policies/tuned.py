@@ -13,6 +13,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from sb3_attention.errors import InputError
 from sb3_attention.policies.extractors import SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
 from sb3_attention.policies.loading import refuse_mismatched_layers
+from sb3_attention.policies.precision import set_precision
 from sb3_attention.policies.spaces import check_not_misshapen_image, count_outputs, is_image
 
 
@@ -37,7 +38,11 @@ class RawPixels(BaseModel):
 
 
 class TunedPolicy(BasePolicy):
-    """A mixin, listed before the SB3 policy class whose arguments it takes."""
+    """
+    A mixin, listed before the SB3 policy class whose arguments it takes.
+
+    :param precision: ``"bf16"`` runs updates under autocast.
+    """
 
     #: The self-attention variant, unless ``features_extractor_kwargs`` names another.
     variant: ClassVar[str | None] = None
@@ -51,7 +56,10 @@ class TunedPolicy(BasePolicy):
         sb3_init = super().__init__
         names = list(inspect.signature(sb3_init).parameters)[3:]
         self._arguments = dict(**dict(zip(names[: len(args)], args, strict=True)), **kwargs)
-        sb3_init(observation_space, action_space, lr_schedule, **self._complete(observation_space, dict(self._arguments)))
+        kwargs = dict(self._arguments)
+        self.precision = kwargs.pop("precision", "fp32")
+        sb3_init(observation_space, action_space, lr_schedule, **self._complete(observation_space, kwargs))
+        set_precision(self, self.precision)
         refuse_mismatched_layers(self)
         for module in self.modules():
             if hasattr(module, "optimizer"):

@@ -15,12 +15,16 @@ from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 from rl_zoo3.utils import ALGOS
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
 from sb3_attention.policies.resolve import policy_name, resolve_policy
+from sb3_attention.policies.tuned import TunedPolicy
 from sb3_attention.zoo.atari import atari_wrapper_kwargs
 from sb3_attention.zoo.models import load_model
+from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
 
 # How the zoo, SB3 and gymnasium report settings that they cannot use.
 _SETTINGS_ERRORS = (
@@ -44,8 +48,10 @@ class PolicyManager(ExperimentManager):
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
         with self._blaming_the_settings():
             hyperparams, _ = super().read_hyperparameters()
-        if self.args.policy:
-            self._skip_frames_once(hyperparams)
+            self._native_kwargs = native_env_kwargs(self.args, hyperparams)
+            self.args.native_env = self._native_kwargs is not None
+            if self.args.policy or self.args.native_env:
+                self._skip_frames_once(hyperparams)
         self.saved_hyperparams = OrderedDict(sorted(hyperparams.items()))
         return hyperparams, self.saved_hyperparams
 
@@ -55,12 +61,28 @@ class PolicyManager(ExperimentManager):
                 hyperparams.pop("policy", None)
             hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper = super()._preprocess_hyperparams(hyperparams)
             with self._trial_env() as env:
+                if self.args.fast and self.args.policy and self.args.precision is None:
+                    self.args.precision = "bf16" if bf16_pays(env.observation_space, self.device) else "fp32"
                 if self.args.policy:
                     self._choose_policy(hyperparams, env)
-                self._try_model(hyperparams, env)
+                policy = (self._try_loading if self.continue_training else self._try_building)(hyperparams, env)
+        self.args.precision = self.args.precision or getattr(policy, "precision", "fp32")
+        if self.args.fast:
+            print(
+                f"--fast: {'--native-env' if self.args.native_env else 'stock environment'}, --precision {self.args.precision}"
+            )
         if self.args.policy:
             print(f"Policy: {self.args.policy} ({self.saved_hyperparams['policy']})")
         return hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper
+
+    def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
+        # Evaluation stays on the stock wrappers, so that its scores compare with any other run's.
+        if eval_env or self._native_kwargs is None:
+            return super().create_envs(n_envs, eval_env, no_log)
+        warnings.filterwarnings("ignore", "Training and eval env are not of the same type")
+        return NativeAtariVecEnv(
+            self.env_name.gym_id, n_envs, self.seed, None if no_log else self.save_path, **self._native_kwargs
+        )
 
     def hyperparameters_optimization(self) -> None:
         sample = HYPERPARAMS_SAMPLER[self.algo]
@@ -78,25 +100,34 @@ class PolicyManager(ExperimentManager):
     def _choose_policy(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
         self._spaces = env
         policy, kwargs = resolve_policy(self.args.policy, self.algo, env, hyperparams.get("policy_kwargs"))
+        if self.args.precision and (self.args.precision == "bf16" or "precision" in kwargs):
+            kwargs["precision"] = self.args.precision
         hyperparams.update(policy=policy, policy_kwargs=kwargs)
         self.saved_hyperparams["policy"] = f"sb3_attention.{policy.__name__}"
 
-    def _try_model(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
-        """Build the model once and drop it. Training seeds itself afresh, so this leaves no trace."""
+    def _try_loading(self, hyperparams: dict[str, Any], env: VecEnv) -> BasePolicy:
+        """Check the model of ``-i``. The zoo trains the file's own policy, whatever else it is told."""
+        model = load_model(self.trained_agent, self.algo, env)
+        found = policy_name(model.policy)
+        if self.args.policy not in (None, found):
+            raise InputError(
+                f"{self.trained_agent} holds the policy {found!r}, and -i cannot change it to {self.args.policy!r}. "
+                f"Pass --policy {found}, or leave -i out."
+            )
+        if self.args.precision not in (None, getattr(model.policy, "precision", "fp32")):
+            if not isinstance(model.policy, TunedPolicy):
+                raise InputError(f"{self.trained_agent} holds one of SB3's own policies, which need --precision fp32.")
+            hyperparams["custom_objects"] = {"policy_kwargs": {**model.policy_kwargs, "precision": self.args.precision}}
+        return model.policy
+
+    def _try_building(self, hyperparams: dict[str, Any], env: VecEnv) -> BasePolicy:
+        """Build the model once. Training seeds itself afresh, so this leaves no trace."""
         algorithm = ALGOS[self.algo]
-        if self.continue_training:
-            found = policy_name(load_model(self.trained_agent, self.algo, env).policy)
-            if self.args.policy not in (None, found):
-                raise InputError(
-                    f"{self.trained_agent} holds the policy {found!r}, and -i cannot change it to {self.args.policy!r}. "
-                    f"Pass --policy {found}, or leave -i out."
-                )
-            return
         # SB3 writes to policy_kwargs.
         kwargs = {**hyperparams, "policy_kwargs": dict(hyperparams.get("policy_kwargs") or {})}
         if issubclass(algorithm, OffPolicyAlgorithm):
             kwargs["buffer_size"] = 16
-        algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env))
+        return algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env)).policy
 
     def _skip_frames_once(self, hyperparams: dict[str, Any]) -> None:
         """``ALE/...-v5`` ids skip four frames, and ``AtariWrapper`` would skip four of those."""

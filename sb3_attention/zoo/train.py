@@ -14,7 +14,7 @@ from rl_zoo3.exp_manager import ExperimentManager
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import named_conf
-from sb3_attention.registry import NETWORKS, find_algorithm, find_network
+from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_network
 from sb3_attention.zoo.manager import PolicyManager, import_packages
 
 
@@ -43,6 +43,9 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
         "sb3-attention", "-conf also takes 'asf' and 'self-attention'. With --policy, the default for -f is logs/NAME."
     )
     group.add_argument("--policy", metavar="NAME", help=f"The network to train: {', '.join(NETWORKS)}")
+    group.add_argument("--native-env", action="store_true", help="Train Atari games on ALE's own vector environment")
+    group.add_argument("--precision", choices=PRECISIONS, help="bf16 runs updates under autocast (default: fp32)")
+    group.add_argument("--fast", action="store_true", help="Whichever of --native-env and --precision bf16 pay here")
     parser.set_defaults(log_folder=None)
 
 
@@ -51,6 +54,8 @@ def _checked(args: Any) -> Any:
     if args.policy is not None:
         args.policy = find_network(args.policy).name
         find_algorithm(args.algo)
+    elif args.precision == "bf16":
+        raise InputError("--precision bf16 needs --policy. The stock network is --policy baseline.")
     if args.log_folder is None:
         args.log_folder = os.path.join("logs", args.policy) if args.policy else "logs"
     if conf := named_conf(args.conf_file):

@@ -1,0 +1,60 @@
+"""``sb3-attention bench``"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Column, Table
+
+from sb3_attention.bench import WARM_UP, bench
+from sb3_attention.cli.common import console, make_parser, positive, progress_bar
+from sb3_attention.registry import NETWORKS, PRECISIONS
+
+
+def run(argv: Sequence[str]) -> None:
+    parser = make_parser("bench")
+    parser.add_argument("--policies", nargs="+", default=["asf", "san"], metavar="NAME", help="or 'all' (default: asf san)")
+    parser.add_argument("--env", default="MsPacmanNoFrameskip-v4", metavar="ID", help="default: %(default)s")
+    parser.add_argument("--repeats", type=positive, default=5, help="timed updates for each policy (default: %(default)s)")
+    parser.add_argument("--fast", action="store_true", help="as in train; the stock policy runs without it")
+    parser.add_argument("--native-env", action="store_true", help="as in train")
+    parser.add_argument("--precision", choices=PRECISIONS, help="as in train")
+    parser.add_argument("--device", default="auto", help="as in train")
+    parser.add_argument("-params", "--hyperparams", nargs="+", metavar="KEY:VALUE", help="as in train, for every contender")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    args = parser.parse_args(argv)
+
+    speed_flags = ["--fast"] * args.fast + ["--native-env"] * args.native_env
+    speed_flags += ["--precision", args.precision] if args.precision else []
+    zoo_flags = ["--device", args.device, *(["-params", *args.hyperparams] if args.hyperparams else [])]
+    policies = list(NETWORKS) if args.policies == ["all"] else args.policies
+    with progress_bar("Training") as on_progress:
+        result = bench(policies, args.env, args.repeats, speed_flags, zoo_flags, on_progress)
+    if args.json:
+        print(json.dumps(result, indent=2))
+    else:
+        _show(result)
+
+
+def _show(result: dict[str, Any]) -> None:
+    numbers = ("Steps/s", "x stock", "Range", "Rollout s", "Update s", "Peak MB")
+    table = Table("Policy", "Setup", *(Column(name, justify="right") for name in numbers), box=box.MARKDOWN)
+    for row in result["results"]:
+        table.add_row(
+            row["policy"],
+            f"{'native' if row['native_env'] else 'zoo'}, {row['precision']}",
+            f"{row['steps_per_second']:.0f}",
+            f"{row['ratio']:.2f}",
+            f"{row['ratio_min']:.2f}-{row['ratio_max']:.2f}",
+            f"{row['rollout_seconds']:.2f}",
+            f"{row['update_seconds']:.2f}",
+            f"{row['peak_memory_mb']:.0f}",
+        )
+    machine = result["hardware"]
+    console().print(
+        f"PPO on {result['env']}: medians of {result['repeats']} interleaved rounds, after {WARM_UP} to warm up.",
+        table,
+        f"{machine['cpu']} {'with' if machine['cpu_bf16'] else 'without'} bfloat16, {machine['threads']} threads, "
+        f"device {machine['device']}, torch {machine['versions']['torch']}",
+    )

@@ -1,0 +1,40 @@
+"""What several commands share."""
+
+import argparse
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import Progress
+
+from sb3_attention.cli import COMMANDS
+
+
+def make_parser(command: str) -> argparse.ArgumentParser:
+    summary = COMMANDS[command]
+    return argparse.ArgumentParser(f"sb3-attention {command}", description=f"{summary[0].upper()}{summary[1:]}.")
+
+
+def console() -> Console:
+    """Prints users' text as text, and does not fold tables that go to a file."""
+    plain = Console(markup=False, highlight=False, emoji=False)
+    if not plain.is_terminal:
+        plain.width = 200
+    return plain
+
+
+@contextlib.contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a terminal. Gives a function of the work done and the total."""
+    stderr = Console(stderr=True)
+    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=2) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def positive(text: str) -> int:
+    """An argument that counts something: ``1000``, ``1_000`` or ``1e3``."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if float(text) == int(float(text)) > 0:
+            return int(float(text))
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
