@@ -1,0 +1,55 @@
+"""How one update on a batch of 256 scales: ASF with the actions, self-attention's memory with the positions."""
+
+import multiprocessing
+import resource
+import statistics
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+
+from sb3_attention import ASFPolicy, SANPolicy
+
+
+def updater(policy_class: type, shape: tuple[int, ...], n_actions: int) -> Callable[[], float]:
+    space = spaces.Box(0, 255, shape, np.uint8)
+    policy = policy_class(space, spaces.Discrete(n_actions), lambda _: 1e-4, ortho_init=False)
+    obs = th.randint(0, 255, (256, *shape), dtype=th.uint8)
+
+    def update() -> float:
+        start = time.perf_counter()
+        values, log_prob, _ = policy.evaluate_actions(obs, th.zeros(256))
+        policy.optimizer.zero_grad()
+        (values.mean() + log_prob.mean()).backward()
+        policy.optimizer.step()
+        return time.perf_counter() - start
+
+    return update
+
+
+def peak_growth_mb(*settings: object) -> float:
+    update = updater(*settings)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    update()
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6
+
+
+def memory(*settings: object) -> float:
+    # A process's peak never falls, so each measurement gets a new process.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(peak_growth_mb, settings)
+
+
+if __name__ == "__main__":
+    for height, width in [(84, 84), (210, 160)]:
+        positions = (height // 4 - 1) * (width // 4 - 1)
+        print(f"san, {height}x{width}, {positions} positions: {memory(SANPolicy, (4, height, width), 9):.0f} MB")
+    actions = (4, 18, 100, 1000)
+    sizes = {count: memory(ASFPolicy, (4, 84, 84), count) for count in actions}
+    updates = {count: updater(ASFPolicy, (4, 84, 84), count) for count in actions}
+    rounds = [{count: update() for count, update in updates.items()} for _ in range(17)][2:]
+    for count in actions:
+        ratio = statistics.median(times[count] / times[4] for times in rounds)
+        print(f"asf, {count} actions: {ratio:.2f} times the time of 4 actions, {sizes[count]:.0f} MB")
