@@ -22,7 +22,7 @@ from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
 from sb3_attention.policies.resolve import policy_name, resolve_policy
 from sb3_attention.policies.tuned import TunedPolicy
-from sb3_attention.zoo.atari import atari_wrapper_kwargs
+from sb3_attention.runs.atari import atari_wrapper_kwargs
 from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
 

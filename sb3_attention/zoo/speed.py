@@ -10,7 +10,7 @@ from sb3_attention.envs.native import ale_settings
 from sb3_attention.errors import InputError
 from sb3_attention.hardware import cpu_has_bf16
 from sb3_attention.policies.spaces import image_keys, is_image
-from sb3_attention.zoo.atari import atari_wrapper_kwargs, wrappers
+from sb3_attention.runs.atari import atari_wrapper_kwargs, wrappers
 
 
 def native_env_kwargs(args: argparse.Namespace, hyperparams: dict[str, Any]) -> dict[str, Any] | None:

@@ -1,0 +1,94 @@
+"""Finding run folders, and reading the settings that the zoo left in them."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sb3_attention.errors import InputError
+
+# The zoo's records take a few kilobytes.
+MAX_RECORD_BYTES = 1_000_000
+
+
+class _InertLoader(yaml.SafeLoader):
+    """Reads the Python objects that the zoo dumps as plain data, without importing or calling anything."""
+
+
+def _inert(loader: yaml.SafeLoader, tag: str, node: yaml.Node) -> Any:
+    kind, _, name = tag.partition(":")
+    if isinstance(node, yaml.MappingNode):
+        return {name: loader.construct_mapping(node, deep=True)}
+    if not isinstance(node, yaml.SequenceNode):
+        return name or node.value
+    items = loader.construct_sequence(node, deep=True)
+    if name == "collections.OrderedDict":
+        return dict(items[0]) if items else {}
+    return items if kind == "tuple" else {name: items}
+
+
+_InertLoader.add_multi_constructor("tag:yaml.org,2002:python/", _inert)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """``args.yml`` or ``config.yml``. A missing file is an empty record."""
+    if not path.exists():
+        return {}
+    try:
+        if path.stat().st_size > MAX_RECORD_BYTES:
+            raise ValueError(f"it is over {MAX_RECORD_BYTES:,} bytes")
+        record = yaml.load(path.read_bytes(), _InertLoader)
+        if not isinstance(record, dict):
+            raise ValueError("it holds no settings")
+    except (OSError, ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+    return record
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """
+    A folder that the zoo trained into, or a bare folder of monitor files, which has no records.
+
+    :param records: The subfolder, named after the environment, that holds ``args.yml`` and ``config.yml``.
+    """
+
+    path: Path
+    records: Path | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> "RunFolder":
+        records = _records(path)
+        if records is None:
+            return cls(path)
+        return cls(path, records, read_record(records / "args.yml"), read_record(records / "config.yml"))
+
+    @property
+    def env_kwargs(self) -> dict[str, Any]:
+        """The command line's replace the configuration's, as in the zoo."""
+        return self.args.get("env_kwargs") or self.config.get("env_kwargs") or {}
+
+    @property
+    def final_model(self) -> Path | None:
+        return self.records and self.path / f"{self.records.name}.zip"
+
+
+def _records(path: Path) -> Path | None:
+    return next((file.parent for name in ("args.yml", "config.yml") for file in sorted(path.glob(f"*/{name}"))), None)
+
+
+def find_run_folders(root: Path) -> Iterator[Path]:
+    """Every folder at or under ``root`` with monitor files or a zoo run's records. Hidden folders are left out."""
+    seen = set()
+    for folder, subfolders, files in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        subfolders[:] = [] if real in seen else sorted(name for name in subfolders if not name.startswith("."))
+        has_records = any(os.path.exists(os.path.join(folder, name, "args.yml")) for name in subfolders)
+        if real not in seen and (has_records or any(name.endswith("monitor.csv") for name in files)):
+            yield Path(folder)
+        seen.add(real)
