@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `--help` and the start-up hook do not load torch.
 _MODULES = {
     "envs.native": ("NativeAtariVecEnv",),
+    "explain.callback": ("AttentionCallback",),
     "policies.actor_critic": (
         "ASFPolicy",
         "BaselinePolicy",
@@ -27,6 +28,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from sb3_attention.envs.native import NativeAtariVecEnv as NativeAtariVecEnv
+    from sb3_attention.explain.callback import AttentionCallback as AttentionCallback
     from sb3_attention.policies.actor_critic import ASFPolicy as ASFPolicy
     from sb3_attention.policies.actor_critic import BaselinePolicy as BaselinePolicy
     from sb3_attention.policies.actor_critic import PSADNPolicy as PSADNPolicy

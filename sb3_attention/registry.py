@@ -6,6 +6,7 @@ from typing import Literal
 from sb3_attention.errors import InputError, did_you_mean
 
 PRECISIONS = ("fp32", "bf16")
+METHODS = ("grad-cam", "hires-cam", "perturbation", "attention")
 
 
 @dataclass(frozen=True)

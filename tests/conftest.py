@@ -1,4 +1,6 @@
+import functools
 import os
+import shutil
 
 # Test processes share the cores, and tiny networks gain nothing from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -11,3 +13,35 @@ import torch as th
 @pytest.fixture(autouse=True)
 def seeded():
     th.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """Gives the run folder of a barely trained agent. Each is trained once, and must not be changed."""
+    from tests.commands import SHORT, cli
+
+    @functools.cache
+    def run_folder(policy, env, *params):
+        logs = tmp_path_factory.mktemp(policy)
+        cli("train", "--env", env, "--policy", policy, "-f", logs, "--gym-packages", "tests.envs", *SHORT, *params)
+        return next(logs.glob("*/*"))
+
+    return run_folder
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium. Any console error, or any request beyond the file, fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("Chromium is not installed")
+    problems = []
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page(offline=True)
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
+        yield page
+    assert problems == []

@@ -10,6 +10,8 @@ from sb3_attention.errors import InputError
 
 COMMANDS = {
     "train": "train with RL Zoo's flags and --policy",
+    "explain": "play a run and draw what it attends to",
+    "check": "test whether an agent uses its attention, and whether its maps can be believed",
     "bench": "measure training speed against the stock policy",
 }
 
@@ -25,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     command = parser.parse_args(argv[:1]).command
     try:
         import_module(f"{__name__}.{command}").run(argv[1:])
-    except InputError as error:
+    except (InputError, OSError) as error:
         sys.exit(f"sb3-attention: error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -44,19 +44,19 @@ class SelfAttention2d(nn.Module):
 
     def forward(self, x: th.Tensor) -> th.Tensor:
         """[B, C, H, W] -> [B, C, H, W]. The [N, N] weights are never stored."""
-        query, key, content = self._project(x)
+        query, key, content = self.project(x)
         return self._output(x, _attend(query, key, content, self.scale))
 
     def weights(self, x: th.Tensor) -> th.Tensor:
         """[B, C, H, W] -> [B, N, N], with a row for each query and positions in reading order."""
-        query, key, _ = self._project(x)
+        query, key, _ = self.project(x)
         return th.softmax(self.scale * query @ key.mT, dim=-1)
 
     def forward_with(self, x: th.Tensor, weights: th.Tensor) -> th.Tensor:
         """The output that the block would give with these [B, N, N] weights in place of its own."""
-        return self._output(x, weights @ self._project(x)[2])
+        return self._output(x, weights @ self.project(x)[2])
 
-    def _project(self, x: th.Tensor) -> tuple[th.Tensor, ...]:
+    def project(self, x: th.Tensor) -> tuple[th.Tensor, ...]:
         """F1(x), F2(x) and G1(x) in one convolution: [B, N, inner] each. A channels-last map needs no copy."""
         assert self.f1.bias is not None and self.g1.bias is not None
         weight = th.cat([self.f1.weight, self.f2.weight, self.g1.weight])

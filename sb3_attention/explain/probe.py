@@ -1,0 +1,169 @@
+"""A policy and a batch of observations, set up to be asked questions."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from torch import nn
+from torch.nn import functional as F
+
+from sb3_attention.errors import InputError
+from sb3_attention.policies import heads
+from sb3_attention.policies.spaces import count_outputs, image_keys, is_channels_first, is_image
+
+
+class Probe:
+    """
+    Use it inside :meth:`undisturbed`. See :func:`~sb3_attention.explain.saliency` for the arguments.
+
+    ``inputs`` is the part of the observation to explain: all of it, or one key of a Dict.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        obs: Any,
+        target: str = "action",
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        action_masks: np.ndarray | None = None,
+        key: str | None = None,
+    ) -> None:
+        if target not in ("action", "value"):
+            raise InputError(f"target must be 'action' or 'value', not {target!r}.")
+        policy: Any = model.policy if isinstance(model, BaseAlgorithm) else model
+        self.policy = policy
+        self.target, self.extractor = target, heads.extractor_of(policy, target)
+        self.obs = policy.obs_to_tensor(obs)[0]
+        self.key = _choose_key(policy, key)
+        self.space = policy.observation_space if self.key is None else policy.observation_space[self.key]
+        self.is_image = is_image(self.space, not policy.normalize_images)
+        self.size = len(self.inputs)
+        self.n_outputs = count_outputs(policy.action_space) if target == "action" else 1
+        self.state = self._lstm_state(state, episode_start)
+        self.masks = None
+        if action_masks is not None and target == "action":
+            self.masks = th.as_tensor(np.asarray(action_masks), device=policy.device).bool().reshape(self.size, -1)
+
+    @contextlib.contextmanager
+    def undisturbed(self) -> Iterator[None]:
+        """Evaluation mode and no gradients, whatever the caller's. Every module gets its own mode back."""
+        modes = [(module, module.training) for module in self.policy.modules()]
+        try:
+            for module, _ in modes:
+                module.training = False
+            with th.inference_mode(False), th.no_grad():
+                yield
+        finally:
+            for module, mode in modes:
+                module.training = mode
+
+    @property
+    def inputs(self) -> th.Tensor:
+        return self.obs if self.key is None else self.obs[self.key]
+
+    @property
+    def images(self) -> th.Tensor:
+        """``inputs`` as [B, C, H, W]."""
+        return self.inputs if is_channels_first(self.space) else self.inputs.permute(0, 3, 1, 2)
+
+    @property
+    def torso(self) -> nn.Module:
+        """The part of the extractor that reads ``inputs``."""
+        return dict(getattr(self.extractor, "extractors", {})).get(self.key, self.extractor)
+
+    def rows(self, index: Any) -> "Probe":
+        """The same probe on some of the observations. ``index`` may repeat them."""
+        part = copy.copy(self)
+        part.obs = self.obs[index] if self.key is None else {key: value[index] for key, value in self.obs.items()}
+        part.state = self.state and (self.state[0][:, index].contiguous(), self.state[1][:, index].contiguous())
+        part.masks = None if self.masks is None else self.masks[index]
+        part.size = len(part.inputs)
+        return part
+
+    def outputs(self, inputs: th.Tensor | None = None) -> th.Tensor:
+        """[B, A] scores or [B, 1] values, optionally with other ``inputs``. Images are given channels first."""
+        obs = self.obs
+        if inputs is not None:
+            if self.is_image and not is_channels_first(self.space):
+                inputs = inputs.permute(0, 2, 3, 1)
+            obs = inputs if self.key is None else {**obs, self.key: inputs}
+        return (heads.scores if self.target == "action" else heads.value)(self.policy, obs, self.state)
+
+    def decision(self, scores: th.Tensor) -> th.Tensor:
+        """[B, A]: probabilities (a Q-network's are all on its best action), or the means of continuous actions."""
+        space = self.policy.action_space
+        if isinstance(space, spaces.Box):
+            return scores.tanh() if self.policy.squash_output else scores
+        if isinstance(space, spaces.MultiBinary) and self.n_outputs == space.n:
+            return scores.sigmoid()
+        groups = self._groups(scores)
+        if heads.q_network(self.policy) is not None:
+            return F.one_hot(groups[0].argmax(dim=1), self.n_outputs).float()
+        return th.cat([group.softmax(dim=1) for group in groups], dim=1)
+
+    def choose(self, action: Any = None) -> th.Tensor:
+        """[B, 1, A]: the weight of each output in the score to explain."""
+        if self.target == "value":
+            return th.ones(self.size, 1, 1, device=self.policy.device)
+        if action is not None:
+            index = np.asarray(action).reshape(-1)
+            if (
+                index.dtype.kind not in "iu"
+                or len(index) not in (1, self.size)
+                or not 0 <= index.min() <= index.max() < self.n_outputs
+            ):
+                raise InputError(f"action must be an index from 0 to {self.n_outputs - 1}, or one for each observation.")
+            index = np.broadcast_to(index, self.size).astype(np.int64)
+            return F.one_hot(th.as_tensor(index, device=self.policy.device), self.n_outputs)[:, None].float()
+        scores = self.outputs()
+        if isinstance(self.policy.action_space, spaces.Box | spaces.MultiBinary):
+            # Each output in the direction that it points.
+            return th.where(scores < 0, -1.0, 1.0)[:, None]
+        return th.cat([F.one_hot(group.argmax(dim=1), group.shape[1]) for group in self._groups(scores)], dim=1)[
+            :, None
+        ].float()
+
+    def each_output(self) -> th.Tensor:
+        """[B, A, A]: as :meth:`choose`, for every output in turn."""
+        return th.eye(self.n_outputs, device=self.policy.device).expand(self.size, -1, -1)
+
+    def _groups(self, scores: th.Tensor) -> tuple[th.Tensor, ...]:
+        """The logits of each choice that makes up an action, masked."""
+        if self.masks is not None:
+            scores = scores.masked_fill(~self.masks, -1e8)
+        space = self.policy.action_space
+        return scores.split(space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else self.n_outputs, dim=1)
+
+    def _lstm_state(self, state: Any, episode_start: np.ndarray | None) -> heads.LstmState | None:
+        if state is None or not heads.is_recurrent(self.policy):
+            return None
+        critics = self.target == "value" and self.policy.lstm_critic is not None
+        if hasattr(state, "vf"):
+            state = state.vf if critics else state.pi
+        elif critics:
+            raise InputError("The critic has an LSTM of its own, so target='value' needs state=RNNStates(pi, vf).")
+        starts = np.zeros(1) if episode_start is None else np.asarray(episode_start)
+        keep = th.as_tensor(starts == 0, device=self.policy.device).reshape(1, -1, 1)
+        hidden, cell = (th.as_tensor(part, dtype=th.float32, device=self.policy.device) * keep for part in state)
+        return hidden, cell
+
+
+def _choose_key(policy: Any, key: str | None) -> str | None:
+    """A Dict's only image is the default, or else its only key."""
+    space = policy.observation_space
+    if not isinstance(space, spaces.Dict):
+        if key is not None:
+            raise InputError("key is for Dict observations. Leave it out.")
+        return None
+    candidates = image_keys(space, not policy.normalize_images) or list(space.spaces)
+    if key is None and len(candidates) == 1:
+        return candidates[0]
+    if key not in space.spaces:
+        raise InputError(f"Say which key of the observation to explain: one of {', '.join(map(repr, space.spaces))}.")
+    return key
