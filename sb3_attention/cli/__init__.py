@@ -12,6 +12,8 @@ COMMANDS = {
     "train": "train with RL Zoo's flags and --policy",
     "explain": "play a run and draw what it attends to",
     "check": "test whether an agent uses its attention, and whether its maps can be believed",
+    "evaluate": "score a finished agent as the zoo's benchmark does",
+    "report": "turn training logs into tables, plots and a verdict",
     "bench": "measure training speed against the stock policy",
 }
 

@@ -1,6 +1,13 @@
-"""What the zoo's hyperparameters say about Atari preprocessing."""
+"""What ids and the zoo's hyperparameters say about Atari games."""
 
+import re
 from typing import Any
+
+
+def game_of(env_id: str) -> str | None:
+    """The game's name, if the id has one of the two forms that only Atari games have."""
+    match = re.fullmatch(r"ALE[/-](\w+)-v5|(\w+)NoFrameskip-v\d", env_id)
+    return match and (match[1] or match[2])
 
 
 def atari_wrapper_kwargs(hyperparams: dict[str, Any]) -> dict[str, Any] | None:

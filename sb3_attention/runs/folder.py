@@ -10,6 +10,10 @@ import yaml
 
 from sb3_attention.errors import InputError
 
+# What this package adds to a run folder.
+EVALUATION = "evaluation.json"
+STUDY_RECORD = "study-run.yml"
+
 # The zoo's records take a few kilobytes.
 MAX_RECORD_BYTES = 1_000_000
 

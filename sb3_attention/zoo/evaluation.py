@@ -1,13 +1,18 @@
 """Playing a trained agent for its score."""
 
 import contextlib
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch as th
 from stable_baselines3.common.vec_env import VecEnv
 
+from sb3_attention.errors import InputError
+from sb3_attention.files import write_text
+from sb3_attention.runs.folder import EVALUATION
 from sb3_attention.zoo.agent import Agent
 
 
@@ -33,3 +38,26 @@ def play_episodes(agent: Agent, count: int, seed: int, max_steps: int) -> list[f
                 break
         # The monitor holds the raw rewards of an unfinished episode.
         return [returns.get(index, float(sum(rewards))) for index, rewards in enumerate(env.get_attr("rewards"))]
+
+
+def evaluate(agent: Agent, steps: int, seed: int, on_progress: Callable[[int, int], None]) -> dict[str, Any]:
+    """The protocol of the zoo's ``benchmark``: one environment, a number of steps, and every episode that finishes."""
+    returns = []
+    with contextlib.closing(agent.make_env(seed)) as env:
+        for step, (info,) in zip(range(1, steps + 1), _steps(agent, env, seed), strict=False):
+            if "episode" in info:
+                returns.append(float(info["episode"]["r"]))
+            if step % 100 == 0:
+                on_progress(step, steps)
+    if not returns:
+        raise InputError(f"{agent.path} finished no episode in {steps:,} steps. Raise --steps.")
+    summary = {"mean": float(np.mean(returns)), "std": float(np.std(returns)), "episodes": len(returns), "steps": steps}
+    return summary | {"env": agent.env_id, "seed": seed, "deterministic": agent.deterministic, "returns": returns}
+
+
+def store(agent: Agent, result: dict[str, Any]) -> Path:
+    """Beside the model. Only the final model's score on its own environment gets the name that reports read."""
+    is_final = agent.path == agent.run.final_model and agent.env_id == agent.run.args.get("env")
+    path = agent.path.with_name(EVALUATION if is_final else f"{agent.path.stem}.{agent.env_id.replace('/', '-')}.{EVALUATION}")
+    write_text(path, json.dumps(result) + "\n")
+    return path

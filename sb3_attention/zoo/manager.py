@@ -114,6 +114,9 @@ class PolicyManager(ExperimentManager):
                 f"{self.trained_agent} holds the policy {found!r}, and -i cannot change it to {self.args.policy!r}. "
                 f"Pass --policy {found}, or leave -i out."
             )
+        if found != "baseline":
+            # Reports take the policy from this record, and config.yml would name the zoo's own.
+            self.args.policy = found
         if self.args.precision not in (None, getattr(model.policy, "precision", "fp32")):
             if not isinstance(model.policy, TunedPolicy):
                 raise InputError(f"{self.trained_agent} holds one of SB3's own policies, which need --precision fp32.")

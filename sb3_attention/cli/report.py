@@ -1,0 +1,62 @@
+"""``sb3-attention report``"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich import box
+from rich.table import Column
+from rich.table import Table as RichTable
+
+from sb3_attention.cli.common import console, make_parser, positive
+from sb3_attention.registry import normalise_name
+from sb3_attention.report.document import Section, Table
+
+MAX_ITEMS = 15
+
+
+def run(argv: Sequence[str]) -> None:
+    parser = make_parser("report")
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="[LABEL=]PATH", help="a folder of logs at any depth, or an episodes.csv.gz")
+    add("-o", "--output", type=Path, default=Path("report"), metavar="DIR", help="default: %(default)s")
+    add("--baseline", metavar="LABEL", help="the method that the others are compared with (default: baseline)")
+    choices = ["asf", "self-attention", "zoo"]
+    add(
+        "--published",
+        action="append",
+        default=[],
+        type=normalise_name,
+        choices=choices,
+        help="add published figures; repeatable",
+    )
+    add("--steps", type=positive, help="score the runs at this step (default: the shortest run's end)")
+    args = parser.parse_intermixed_args(argv)
+    if not (args.paths or args.published):
+        parser.error("give a folder of logs, or --published")
+
+    from sb3_attention.report.write import write_report
+
+    show(write_report(args.paths, args.output, args.baseline, args.published, args.steps), args.output)
+
+
+def show(sections: list[Section], output: Path) -> None:
+    """The summary in the terminal."""
+    out = console()
+    for section in (section for section in sections if section.summary):
+        out.print(f"\n{section.title}", style="bold")
+        for block in section.blocks:
+            if isinstance(block, Table):
+                columns = [
+                    Column(name, justify="right" if index else "left", overflow="fold")
+                    for index, name in enumerate(block.headers)
+                ]
+                table = RichTable(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+                for row in block.rows:
+                    table.add_row(*row)
+                out.print(table)
+            elif isinstance(block, list):
+                more = [f"and {len(block) - MAX_ITEMS} more, in the report"] * (len(block) > MAX_ITEMS)
+                out.print("\n".join(f"- {item}" for item in [*block[:MAX_ITEMS], *more]), soft_wrap=True)
+            elif isinstance(block, str):
+                out.print(block, soft_wrap=True)
+    out.print(f"\nWrote {output / 'report.html'}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""From episodes to scores, tables and plots. Does not import torch."""

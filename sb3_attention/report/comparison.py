@@ -1,0 +1,105 @@
+"""Comparing methods: the papers' wins and ratios, and verdicts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sb3_attention.report import stats
+from sb3_attention.report.reference import Scores, human_normalised
+
+# With two seeds a single pair of equal scores passes for no variance at all.
+MIN_SEEDS = 3
+ALPHA = 0.05
+
+
+def shared_envs(scores: Scores, labels: Iterable[str] | None = None) -> list[str]:
+    """The environments on which all of these methods ran."""
+    return sorted(set.intersection(*(set(scores[label]) for label in labels or scores)))
+
+
+def winners(scores: Scores, env: str) -> list[str]:
+    means = {label: by_env[env].mean() for label, by_env in scores.items() if env in by_env}
+    return [label for label, mean in means.items() if np.isclose(mean, max(means.values()), rtol=1e-12, atol=0)]
+
+
+def games_won(scores: Scores) -> tuple[Counter[str], list[str]]:
+    """Outright wins, and the tied environments, among those on which every method ran."""
+    best = {env: winners(scores, env) for env in shared_envs(scores)}
+    return Counter(labels[0] for labels in best.values() if len(labels) == 1), [env for env in best if len(best[env]) > 1]
+
+
+def improvements(scores: Scores, label: str, over: str) -> dict[str, float]:
+    """The ASF paper's (x - base) / |base| for each environment. 0/0 is 0, and any other change from 0 is infinite."""
+    ratios = {}
+    for env in shared_envs(scores, [label, over]):
+        ours, base = scores[label][env].mean(), scores[over][env].mean()
+        ratios[env] = float((ours - base) / abs(base) if base else np.copysign(np.inf, ours) if ours else 0)
+    return ratios
+
+
+class Verdict(NamedTuple):
+    """
+    :param outcome: ``"better"``, ``"worse"``, ``"no detectable difference"``, ``"too few seeds"`` or ``"nothing in common"``.
+    :param p: After Holm's correction.
+    """
+
+    outcome: str
+    sentence: str
+    p: float = np.nan
+
+
+def verdicts(scores: Scores, baseline: str) -> dict[str, Verdict]:
+    """Each other method against the baseline, by Welch's test."""
+    tests = {label: _test(scores, label, baseline) for label in scores if label != baseline}
+    testable = {label: test for label, test in tests.items() if isinstance(test, _Test)}
+    adjusted = dict(zip(testable, stats.holm([test.p for test in testable.values()]), strict=True))
+    found = {}
+    for label, test in tests.items():
+        if isinstance(test, Verdict):
+            found[label] = test
+            continue
+        p, (difference, low, high) = adjusted[label], test.difference
+        outcome = "no detectable difference" if p >= ALPHA else "better" if difference > 0 else "worse"
+        claim = f"{label} shows {outcome} from" if p >= ALPHA else f"{label} is {outcome} than"
+        certainty = ("p < 0.001" if p < 0.001 else f"p = {p:.3f}") + (" after Holm's correction" if len(testable) > 1 else "")
+        figures = f"{difference:+,.2f} {test.unit}, 95% interval {low:+,.2f} to {high:+,.2f}, {certainty}"
+        found[label] = Verdict(outcome, f"{claim} {baseline} {test.scope} ({figures}).", p)
+    return found
+
+
+class _Test(NamedTuple):
+    difference: stats.Estimate
+    p: float
+    unit: str
+    scope: str
+
+
+def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
+    shared = shared_envs(scores, [label, baseline])
+    if not shared:
+        return Verdict("nothing in common", f"{label} cannot be compared with {baseline}: they share no environment.")
+    pairs = {env: (scores[label][env], scores[baseline][env]) for env in shared}
+    seeds = {env: min(map(len, pair)) for env, pair in pairs.items()}
+    pairs = {env: pair for env, pair in pairs.items() if seeds[env] >= MIN_SEEDS}
+    if not pairs:
+        counts = f"a test needs {MIN_SEEDS} of each, and one side has {max(seeds.values())}"
+        return Verdict("too few seeds", f"{label} against {baseline}: too few seeds to tell ({counts}).")
+    left_out = {"too few seeds": [env for env in shared if env not in pairs]}
+    unit = "points"
+    if len(pairs) > 1:
+        human = {env: tuple(human_normalised(env, side) for side in pair) for env, pair in pairs.items()}
+        known = {env: pair for env, pair in human.items() if pair[0] is not None}
+        if len(known) > 1:
+            left_out["no human score"] = [env for env in pairs if env not in known]
+            pairs, unit = known, "in mean human-normalised score"  # type: ignore[assignment]
+        else:
+            # The spread of both methods' runs together does not favour either.
+            pairs = {
+                env: (a / (spread := np.concatenate([a, b]).std(ddof=1) or 1), b / spread) for env, (a, b) in pairs.items()
+            }
+            unit = "standard deviations"
+    scope = f"on {next(iter(pairs))}" if len(pairs) == 1 else f"over {len(pairs)} environments"
+    scope += "".join(f", leaving out {', '.join(envs)} for {reason}" for reason, envs in left_out.items() if envs)
+    return _Test(*stats.welch(*zip(*pairs.values(), strict=True)), unit, scope)

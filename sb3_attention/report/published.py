@@ -1,0 +1,84 @@
+"""The sections about published figures, alone or beside the user's. The two never enter one mean."""
+
+from sb3_attention.report import plots, reference, tables
+from sb3_attention.report.document import Section, Table
+from sb3_attention.report.measured import FINAL, Measured
+from sb3_attention.runs.atari import game_of
+
+
+def published_section(name: str, measured: Measured | None) -> Section:
+    if name == "zoo":
+        return Section("Published: RL Zoo's benchmark.md", _zoo(measured), summary=True)
+    paper, scores = reference.PAPERS[name], reference.paper_scores(name)
+    blocks: list = [f"{paper.metric} at {paper.steps:,} steps, over 3 seeds. These are the paper's figures, not measurements."]
+    if measured is not None:
+        blocks.append(_beside(name, measured))
+    else:
+        blocks.append(tables.score_table(scores, seeds=False, ratios_over="baseline"))
+        blocks += [*tables.wins_blocks({paper.metric: scores}), *[paper.remark] * bool(paper.remark)]
+        blocks += tables.ratio_blocks(scores, "baseline")
+        blocks += tables.aggregate_blocks(scores, None, plots.styles_for({label: label for label in scores}), f"{name}-")
+    return Section(f"Published: {paper.source}", blocks, summary=True)
+
+
+def _beside(name: str, measured: Measured) -> Table | str:
+    paper, published = reference.PAPERS[name], reference.paper_scores(name)
+    ours = measured.metrics[paper.metric]
+    rows = []
+    for env in sorted(measured.steps):
+        theirs = f"{game_of(env)}NoFrameskip-v4"
+        if theirs in published["baseline"]:
+            cells = [tables.mean_of_seeds(own[env]) if env in own else tables.MISSING for own in ours.values()]
+            rows.append(
+                [
+                    tables.short(env),
+                    f"{measured.steps[env]:,}",
+                    *cells,
+                    *(tables.number(own[theirs][0]) for own in published.values()),
+                ]
+            )
+    headers = [
+        *(f"{label}, measured" for label in ours),
+        *(f"{label}, paper at {paper.steps // 10**6}M" for label in published),
+    ]
+    return Table([paper.metric, "Steps measured", *headers], rows) if rows else "The paper has none of these environments."
+
+
+def _zoo(measured: Measured | None) -> list:
+    text = (
+        "The zoo trained one agent for each row and played it for about 150,000 steps. Its ± is the standard deviation "
+        "of those episodes. These are evaluation scores, which differ from training scores."
+    )
+    published = {
+        (row["algo"], row["env"]): [
+            f"{tables.number(float(row['mean']))} ± {tables.number(float(row['std']))}",
+            f"{int(row['steps']):,}",
+        ]
+        for row in reference.rows("zoo")
+    }
+    if measured is None:
+        rows = [
+            [tables.short(env), algo, *cells]
+            for (algo, env), cells in sorted(published.items(), key=lambda item: item[0][::-1])
+        ]
+        return [text, Table(["Environment", "Algorithm", "Zoo's evaluation", "Zoo's training steps"], rows)]
+    evaluated = {(run.label, run.env): score for run, score, _ in measured.evaluated()}
+    headers = ["Environment", "Method", "Training steps", FINAL, "Evaluation", "Zoo's evaluation", "Zoo's training steps"]
+    rows = [
+        [
+            *(
+                tables.short(env),
+                label,
+                f"{min(run.length for run in runs):,}",
+                tables.mean_of_seeds(measured.metrics[FINAL][label][env]),
+            ),
+            evaluated.get((label, env), "not evaluated"),
+            *published.get((runs[0].algo, env), [tables.MISSING] * 2),
+        ]
+        for label, own in measured.groups.items()
+        for env, runs in own.items()
+    ]
+    return [
+        f"{text} sb3-attention evaluate measures the same for a run.",
+        Table(headers, sorted(rows, key=lambda row: row[0])),
+    ]

@@ -1,0 +1,151 @@
+"""The tables and aggregate figures that measured and published scores share."""
+
+import functools
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from sb3_attention.report import comparison, plots, stats
+from sb3_attention.report.document import Figure, Table
+from sb3_attention.report.reference import Scores, human_normalised
+
+MISSING = "-"
+
+
+def short(env: str) -> str:
+    return env.removesuffix("NoFrameskip-v4")
+
+
+def listed(envs: Iterable[str]) -> str:
+    return ", ".join(map(short, envs))
+
+
+def number(value: float, like: float | None = None) -> str:
+    """With more decimals for smaller numbers, or as many as ``like`` would have."""
+    size = abs(value if like is None else like)
+    return f"{value:,.{4 if 0 < size < 0.1 else 2 if size < 100 else 1 if size < 10_000 else 0}f}"
+
+
+def mean_of_seeds(values: np.ndarray) -> str:
+    half = float(stats.half_width(values))
+    return f"{number(values.mean())}{'' if math.isnan(half) else f' ± {number(half, values.mean())}'} (n={len(values)})"
+
+
+def _percent(ratio: float | None) -> str:
+    return MISSING if ratio is None else f"{ratio:+.2%}" if math.isfinite(ratio) else "from 0"
+
+
+def _bracketed(estimate: stats.Estimate) -> str:
+    return f"{estimate.value:.3f}" + ("" if math.isnan(estimate.low) else f" [{estimate.low:.3f}, {estimate.high:.3f}]")
+
+
+def ratio_pairs(scores: Scores, baseline: str) -> list[tuple[str, str]]:
+    """Every method over the baseline, and ASF over its control."""
+    pairs = [(label, baseline) for label in scores if label != baseline]
+    control = ("asf", "state-attention")
+    return pairs + [control] * (set(control) <= set(scores) and control not in pairs)
+
+
+def score_table(scores: Scores, seeds: bool = True, ratios_over: str | None = None) -> Table:
+    """
+    A row for each environment and a column for each method, with the best in bold.
+
+    :param seeds: Whether the scores are single seeds, from which an interval follows.
+    :param ratios_over: The baseline, for the ASF paper's columns of ratios. They are left out of wide tables.
+    """
+    pairs = ratio_pairs(scores, ratios_over) if ratios_over and len(scores) <= 3 else []
+    ratios = [comparison.improvements(scores, *pair) for pair in pairs]
+    table = Table(["Environment", *scores, *(f"{label} over {over}" for label, over in pairs)], [])
+    for down, env in enumerate(sorted({env for by_env in scores.values() for env in by_env})):
+        cells = [
+            MISSING if env not in own else mean_of_seeds(own[env]) if seeds else number(own[env][0]) for own in scores.values()
+        ]
+        table.rows.append([short(env), *cells, *(_percent(ratio.get(env)) for ratio in ratios)])
+        if sum(env in own for own in scores.values()) > 1:
+            table.bold |= {(down, 1 + list(scores).index(label)) for label in comparison.winners(scores, env)}
+    return table
+
+
+def wins_blocks(by_metric: dict[str, Scores]) -> list:
+    scores = next(iter(by_metric.values()))
+    table, ties = Table(["Games won", *scores, "Ties"], []), []
+    for metric, own in by_metric.items():
+        wins, tied = comparison.games_won(own)
+        table.rows.append([metric, *(str(wins[label]) for label in scores), str(len(tied))])
+        ties += [f"Tied in {metric}: {listed(tied)}."] * bool(tied)
+    count = len(comparison.shared_envs(scores))
+    scope = f"The highest mean wins, however small its lead. Every method ran on {count} environment(s)."
+    return [" ".join([scope, *ties]), table]
+
+
+def ratio_blocks(scores: Scores, baseline: str) -> list:
+    table = Table(["Improvement", "Higher in", "Mean", "Median", "Mean without the largest change"], [])
+    improved, undefined = set(), set()
+    for label, over in ratio_pairs(scores, baseline):
+        ratios = comparison.improvements(scores, label, over)
+        finite = {env: ratio for env, ratio in ratios.items() if math.isfinite(ratio)}
+        higher = {env for env, ratio in ratios.items() if ratio > 0}
+        improved |= higher if over == baseline else set()
+        undefined |= set(ratios) - set(finite)
+        values, cells = list(finite.values()), [MISSING] * 3
+        if finite:
+            cells[:2] = _percent(float(np.mean(values))), _percent(float(np.median(values)))
+        if len(finite) > 2:
+            largest = max(finite, key=lambda env: abs(finite[env]))
+            cells[2] = f"{_percent((sum(values) - finite[largest]) / (len(values) - 1))} ({short(largest)})"
+        table.rows.append([f"{label} over {over}", f"{len(higher)} of {len(ratios)}", *cells])
+    text = "An improvement is (x - base) / |base|, so one small base can rule a mean."
+    if len(scores) > 2:
+        text += f" Some method is higher than {baseline} in {len(improved)} of {len(scores[baseline])} environment(s)."
+    if undefined:
+        text += f" The means and medians leave out changes from zero: {listed(sorted(undefined))}."
+    return [text, table]
+
+
+def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles, prefix: str = "") -> list:
+    """
+    The figures of Agarwal et al. 2021.
+
+    :param baseline: ``None`` leaves the probability of improvement out.
+    :param prefix: For the names of the pictures.
+    """
+    shared, every = comparison.shared_envs(scores), sorted({env for own in scores.values() for env in own})
+    unknown = [env for env in every if human_normalised(env, np.zeros(1)) is None]
+    games = [env for env in shared if env not in unknown]
+    normalised: dict[str, list] = {label: [human_normalised(env, own[env]) for env in games] for label, own in scores.items()}
+    panels = {}
+    if games:
+        for title, statistic in (("Human-normalised median", stats.median), ("Interquartile mean", stats.interquartile_mean)):
+            panels[title] = {label: stats.bootstrap(statistic, results) for label, results in normalised.items()}
+    chances = {}
+    for label in scores if baseline else []:
+        if baseline and label != baseline and (envs := comparison.shared_envs(scores, [label, baseline])):
+            both = [scores[side][env] for side in (label, baseline) for env in envs]
+            chances[label] = stats.bootstrap(stats.probability_of_improvement, both)
+    if chances:
+        panels["Probability of improvement"] = chances
+
+    text = [f"Human-normalised scores cover {len(games)} game(s): 0 is random play and 1 is a human's."] * bool(games)
+    text += [f"There is no human score for {listed(unknown)}."] * bool(unknown)
+    if partial := [env for env in every if env not in shared and env not in unknown]:
+        text.append(f"Not every method ran on {listed(partial)}, so the normalised scores leave them out.")
+    blocks: list = [" ".join(text)]
+    if panels:
+        rows = [[label, *(_bracketed(own[label]) if label in own else MISSING for own in panels.values())] for label in scores]
+        blocks += [
+            Table(["Method", *panels], rows),
+            Figure(f"{prefix}aggregates.png", "Aggregate scores", plots.intervals(panels, styles)),
+        ]
+    if games:
+        pooled = np.concatenate([seeds for results in normalised.values() for seeds in results])
+        # A few games score hundreds of times a human's, and would squeeze the rest into a corner.
+        top = min(pooled.max(), max(float(np.percentile(pooled, 85)), 2.0))
+        x = np.linspace(min(pooled.min(), 0), top + 0.05 * abs(top) + 1e-3, 120)
+        profile = functools.partial(stats.profile, thresholds=x)
+        curves = {
+            label: plots.Curve(x, *map(np.asarray, stats.bootstrap(profile, results))) for label, results in normalised.items()
+        }
+        picture = plots.curve_grid({"Performance profile": curves}, styles, "human-normalised score", "share of scores above")
+        blocks.append(Figure(f"{prefix}profiles.png", "Performance profiles", picture))
+    return blocks

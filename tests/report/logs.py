@@ -1,0 +1,46 @@
+"""Run folders as the zoo writes them, with chosen scores."""
+
+import csv
+import json
+import zlib
+from collections import OrderedDict
+
+import yaml
+
+from tests.commands import cli
+
+ATARI = {"env_wrapper": ["stable_baselines3.common.atari_wrappers.AtariWrapper"], "policy": "CnnPolicy"}
+
+
+def write_monitor(path, rows, t_start=1000.0, env="CartPole-v1"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = [f"#{json.dumps({'t_start': t_start, 'env_id': env})}", "r,l,t", *(",".join(map(str, row)) for row in rows)]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def write_run(root, scores, policy=None, env="CartPole-v1", seed=0, algo="ppo", length=10, args=None, **config):
+    """Each episode takes `length` steps."""
+    name, atari = env.replace("/", "-"), "NoFrameskip" in env
+    folder = root / algo / f"{name}_{len(list(root.glob(f'{algo}/{name}_*'))) + 1}"
+    rows = [(score, length * (4 if atari else 1), index + 0.5) for index, score in enumerate(scores)]
+    write_monitor(folder / "0.monitor.csv", rows, 1000.0 + zlib.crc32(bytes(folder)), env)
+    (folder / name).mkdir()
+    args = {"algo": algo, "env": env, "seed": seed, "n_timesteps": -1, "env_kwargs": None, "policy": policy, **(args or {})}
+    config = {"n_timesteps": 1e7, "policy": "MlpPolicy", **(ATARI if atari else {}), **config}
+    config["policy"] = config.pop("policy_class", config["policy"])
+    for file, record in (("args", args), ("config", config)):
+        (folder / name / f"{file}.yml").write_text(yaml.dump(OrderedDict(record)))
+    return folder
+
+
+def report(output, *argv):
+    """The rows of runs.csv, and report.md without its escapes."""
+    cli("report", *argv, "-o", output)
+    runs = output / "runs.csv"
+    rows = list(csv.DictReader(runs.read_text(encoding="utf-8").splitlines())) if runs.exists() else []
+    return rows, (output / "report.md").read_text(encoding="utf-8").replace("\\", "")
+
+
+def column(rows, name, kind=str):
+    return [kind(row[name]) for row in rows]

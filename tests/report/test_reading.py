@@ -1,0 +1,160 @@
+import shutil
+
+import numpy as np
+import pytest
+from stable_baselines3.common.monitor import load_results
+
+from sb3_attention.runs.run import read_run
+from tests.commands import ROOT, python, refusal
+from tests.report.logs import column, report, write_monitor, write_run
+
+ZOO_RUNS = ROOT.parent / "shared/zoo-runs"
+
+
+@pytest.mark.skipif(not ZOO_RUNS.exists(), reason="needs the logs of the zoo's published agents")
+def test_the_zoos_published_logs(tmp_path):
+    rows, text = report(tmp_path, ZOO_RUNS, "--published", "zoo")
+    table = [line.strip("|\n").replace(",", "").split("|") for line in (ZOO_RUNS / "README.md").read_text().splitlines()]
+    table = [cells for cells in table if cells[0].startswith((" ppo", " a2c"))]
+    assert len(rows) == len(table) == 7
+    for name, episodes, frames, *scores in table:
+        algo, game = name.split()
+        (row,) = [row for row in rows if row["algo"] == algo and row["env"].startswith(game)]
+        assert (row["policy"], int(row["episodes"])) == ("baseline", int(episodes))
+        assert int(row["steps"]) == int(frames) // (1 if "Lunar" in game else 4)
+        found = [float(row[name]) for name in ("final_score", "learning_speed", "max_score")]
+        assert found == pytest.approx([float(score) for score in scores], abs=0.0051)
+    assert "too few seeds" in text
+
+
+def test_a_real_run_reads_as_sb3_reads_it(trained):
+    folder = trained("asf", "Quadrants-v0", "n_envs:3")
+    run, theirs = read_run(folder, []), load_results(folder)
+    assert (run.algo, run.policy, run.env, run.seed, run.length) == ("ppo", "asf", "Quadrants-v0", 0, 48)
+    assert run.scores.tolist() == theirs.r.tolist() and run.steps.tolist() == theirs.l.cumsum().tolist()
+
+
+def test_files_merge_by_their_own_clocks_and_frames_become_steps(tmp_path):
+    write_monitor(tmp_path / "0.monitor.csv", [(1, 40, 1), (3, 80, 9)], 100, "PongNoFrameskip-v4")
+    write_monitor(tmp_path / "1.monitor.csv", [(2, 402, 0.5)], 105, "PongNoFrameskip-v4")
+    run = read_run(tmp_path, [])
+    assert run.scores.tolist() == [1, 2, 3] and run.steps.tolist() == [10, 110, 130]
+
+
+def test_the_wrappers_own_frame_skip(tmp_path):
+    wrapper = [{"stable_baselines3.common.atari_wrappers.AtariWrapper": {"frame_skip": 2}}]
+    assert read_run(write_run(tmp_path, [1], env="PongNoFrameskip-v4", env_wrapper=wrapper), []).steps.tolist() == [20]
+
+
+@pytest.mark.parametrize(
+    "change, noted",
+    [
+        (lambda text: text.replace("\n", "\r\n"), False),
+        (lambda text: text.replace("\n", "\r\r\n"), False),
+        (lambda text: "\ufeff" + text, False),
+        (lambda text: "\n" + text.replace("\n", "\n\n"), False),
+        (lambda text: text.rstrip(), False),
+        (lambda text: text.replace("r,l,t", "r, l, t"), False),
+        (lambda text: text.replace("r,l,t", "r,l,t,is_success").replace(".5\n", '.5,"a,b"\n'), False),
+        (lambda text: text.replace("30.5", "1.5"), False),
+        (lambda text: text + "7", True),
+        (lambda text: text + "7.0,1", True),
+        (lambda text: text + "7.0,12,", True),
+        (lambda text: text + "7.0,12,4", True),
+        (lambda text: text + "nan,12,40\n", True),
+    ],
+)
+def test_files_as_they_are_found(tmp_path, change, noted):
+    path = write_monitor(tmp_path / "é x/monitor.csv", [(1.0, 10, 10.5), (-2.0, 20, 20.5), (3.0, 30, 30.5)])
+    path.write_bytes(change(path.read_text()).encode())
+    notes = []
+    run = read_run(path.parent, notes)
+    assert run.scores.tolist() == [1, -2, 3] and run.steps.tolist() == [10, 30, 60] and bool(notes) == noted
+
+
+def test_what_cannot_be_read_is_named_and_stops_nothing(tmp_path):
+    logs = tmp_path / "logs"
+    good = write_run(logs, [1, 2])
+    write_monitor(good / "1.monitor.csv", [])
+    (good / "2.monitor.csv").write_bytes(b"\xff\xfe\x00")
+    (good / "3.monitor.csv").touch()
+    (good / "evaluation.json").write_text("{")
+    np.savez(good / "evaluations.npz", timesteps=[1], results=np.array([{}]))
+    (write_run(logs, [5], seed=1) / "CartPole-v1/args.yml").write_text("a: [")
+    write_run(logs, [], seed=2)
+    (logs / "episodes.csv.gz").write_text("no")
+    rows, text = report(tmp_path / "out", logs)
+    assert column(rows, "final_score", float) == [1.5]
+    for name in ["1.monitor.csv has no", "2.monitor.csv: 'utf-8'", "3.monitor.csv: it is empty", "evaluation.json", ".npz"]:
+        assert name in text
+    assert all(words in text for words in ["args.yml", "_3 has no finished", "episodes.csv.gz as", "fewer than 100"])
+
+
+def test_nothing_in_a_log_is_run(tmp_path):
+    folder, canary = write_run(tmp_path / "logs", [1]), tmp_path / "canary"
+    (folder / "CartPole-v1/config.yml").write_text(
+        f"policy: MlpPolicy\na: !!python/object/apply:os.mkdir ['{canary}']\nb: !!python/name:os.system ''\n"
+        f"policy_kwargs: __import__('os').mkdir('{canary}')\nc: !!python/tuple [1, 2]"
+    )
+    assert column(report(tmp_path / "out", folder)[0], "policy") == ["baseline"] and not canary.exists()
+
+
+def test_a_run_counts_once(tmp_path):
+    logs = tmp_path / "logs"
+    folder = write_run(logs, [1, 2, 3])
+    shutil.copytree(folder, logs / "backup")
+    (logs / "loop").symlink_to(logs)
+    report(logs / "old report", logs)
+    assert len(report(tmp_path / "out", logs, logs, folder / ".." / folder.name)[0]) == 1
+
+
+@pytest.mark.parametrize(
+    "config, policy",
+    [
+        (dict(policy_class="sb3_attention.SSANPolicy"), "ssan"),
+        (dict(policy_class="MlpLstmPolicy"), "baseline"),
+        (dict(policy_class="mine.Policy"), "mine.Policy"),
+        (dict(policy_kwargs="dict(features_extractor_class=mine.ResNet)"), "ResNet"),
+        (dict(policy_kwargs="dict(features_extractor_class=SelfAttentionCNN, x=dict(variant='psan'))"), "psan"),
+    ],
+)
+def test_the_policy_comes_from_the_records(tmp_path, config, policy):
+    assert read_run(write_run(tmp_path, [1], **config), []).policy == policy
+
+
+def test_different_methods_are_never_seeds(tmp_path):
+    logs = tmp_path / "logs"
+    for seed, (policy, rate) in enumerate([(None, 0.1), (None, 0.1), ("asf", 0.1), ("asf", 0.2)]):
+        write_run(logs, [seed], policy, seed=seed, learning_rate=rate)
+    write_run(logs, [9], env="Acrobot-v1", learning_rate=0.5)
+    rows, text = report(tmp_path / "out", logs)
+    assert column(rows, "label") == ["baseline"] * 3 + ["asf (learning_rate=0.1)", "asf (learning_rate=0.2)"]
+    assert text.count("Warning") == 1 and "0.2) and baseline differ in more than the policy: learning_rate" in text
+    assert len(set(column(report(tmp_path / "out", f"a=b={logs}")[0], "label"))) == 4
+
+
+def test_bare_folders_are_labelled_by_their_names(tmp_path):
+    for index, name in enumerate(["a/seed_0", "a/seed_1", "b_seed3", "b_seed4", "lr_1", "lr_2", "c/CartPole-v1/0"]):
+        write_monitor(tmp_path / "logs" / name / "monitor.csv", [(index, 5, 1)])
+    rows, _ = report(tmp_path / "out", tmp_path / "logs")
+    assert column(rows, "label") == ["a", "a", "b", "b", "c", "lr_1", "lr_2"]
+    assert column(rows, "seed")[:4] == ["0", "1", "3", "4"]
+    rows, _ = report(tmp_path / "out", f"mine={tmp_path}/logs/lr_1", f"mine={tmp_path}/logs/lr_2")
+    assert column(rows, "label") == ["mine", "mine"]
+
+
+def test_refusals(tmp_path):
+    out = tmp_path / "out"
+    assert "does not exist" in refusal("report", tmp_path / "x", "-o", out)
+    assert "no monitor files" in refusal("report", tmp_path, "-o", out)
+    write_run(tmp_path, [1], "asf")
+    assert "The labels are: asf" in refusal("report", tmp_path, "--baseline", "ppo", "-o", out)
+    assert "before 1,000" in refusal("report", tmp_path, "--steps", "1e3", "-o", out)
+    assert not out.exists()
+
+
+@pytest.mark.slow
+def test_never_imports_torch(tmp_path):
+    write_run(tmp_path, [1])
+    done = python("-X", "importtime", "-m", "sb3_attention", "report", tmp_path, "--published", "asf", "-o", tmp_path / "out")
+    assert "pandas" in done.stderr and " torch" not in done.stderr
