@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_attention.report import stats
-from sb3_attention.report.reference import Scores, human_normalised
+from sb3_attention.report.reference import Scores, human_normalised, listed
 
 # With two seeds a single pair of equal scores passes for no variance at all.
 MIN_SEEDS = 3
@@ -65,7 +65,7 @@ def verdicts(scores: Scores, baseline: str) -> dict[str, Verdict]:
         claim = f"{label} shows {outcome} from" if p >= ALPHA else f"{label} is {outcome} than"
         certainty = ("p < 0.001" if p < 0.001 else f"p = {p:.3f}") + (" after Holm's correction" if len(testable) > 1 else "")
         figures = f"{difference:+,.2f} {test.unit}, 95% interval {low:+,.2f} to {high:+,.2f}, {certainty}"
-        found[label] = Verdict(outcome, f"{claim} {baseline} {test.scope} ({figures}).", p)
+        found[label] = Verdict(outcome, f"{claim} {baseline} {test.scope} ({figures}{test.omitted}).", p)
     return found
 
 
@@ -74,6 +74,7 @@ class _Test(NamedTuple):
     p: float
     unit: str
     scope: str
+    omitted: str
 
 
 def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
@@ -101,5 +102,5 @@ def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
             }
             unit = "standard deviations"
     scope = f"on {next(iter(pairs))}" if len(pairs) == 1 else f"over {len(pairs)} environments"
-    scope += "".join(f", leaving out {', '.join(envs)} for {reason}" for reason, envs in left_out.items() if envs)
-    return _Test(*stats.welch(*zip(*pairs.values(), strict=True)), unit, scope)
+    omitted = "".join(f"; {reason} for {listed(envs)}" for reason, envs in left_out.items() if envs)
+    return _Test(*stats.welch(*zip(*pairs.values(), strict=True)), unit, scope, omitted)

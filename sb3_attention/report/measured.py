@@ -9,7 +9,7 @@ from sb3_attention.registry import NETWORKS
 from sb3_attention.report import comparison, plots, scores, tables
 from sb3_attention.report.collect import differences
 from sb3_attention.report.document import Figure, Section, Table
-from sb3_attention.report.reference import Scores
+from sb3_attention.report.reference import Scores, listed, short
 from sb3_attention.runs.run import Run
 
 FINAL, SPEED, PEAK = "Final Score", "Learning Speed", "Maximum of the mean curve"
@@ -83,10 +83,10 @@ class Measured:
         ]
         if several:
             blocks = [*tables.wins_blocks(self.metrics), *tables.ratio_blocks(final, self.baseline)]
-            sections.append(Section("Wins and improvements", blocks))
+            sections.insert(3, Section("Wins and improvements", blocks))
         if len(blocks := tables.aggregate_blocks(final, self.baseline, self.styles)) > 1:
             caution = "Of Final Scores. Intervals are from a stratified bootstrap, which is too sure of itself with few seeds."
-            sections.append(Section("Aggregates", [f"{caution} Trust the verdict.", *blocks]))
+            sections.insert(3, Section("Aggregates", [f"{caution} Trust the verdict.", *blocks]))
         if blocks := self._evaluations():
             sections.append(Section("Evaluation", blocks))
         return sections
@@ -95,7 +95,7 @@ class Measured:
         by_step: dict[int, list[str]] = {}
         for env, step in sorted(self.steps.items()):
             by_step.setdefault(step, []).append(env)
-        at = "; ".join(f"step {step:,}" + f" on {tables.listed(envs)}" * (len(by_step) > 1) for step, envs in by_step.items())
+        at = "; ".join(f"step {step:,}" + f" on {listed(envs)}" * (len(by_step) > 1) for step, envs in by_step.items())
         scope = f"{len(self.runs)} run(s) of {len(self.groups)} method(s) on {len(self.steps)} environment(s), scored at {at}."
         if len(self.groups) == 1:
             return [f"{scope} There is nothing to compare {self.baseline} with."]
@@ -114,7 +114,7 @@ class Measured:
         for env in sorted(self.steps):
             for label, own in self.groups.items():
                 if env in own and (found := curve(own[env])):
-                    panels.setdefault(tables.short(env), {})[label] = found
+                    panels.setdefault(short(env), {})[label] = found
         return panels
 
     def evaluated(self) -> list[tuple[Run, str, str]]:
@@ -135,7 +135,7 @@ class Measured:
             return _with_band(x, np.stack([np.interp(x, *each) for each in own])) if len(x) else None
 
         blocks: list = []
-        if rows := [[tables.short(run.env), run.label, score, played] for run, score, played in self.evaluated()]:
+        if rows := [[short(run.env), run.label, score, played] for run, score, played in self.evaluated()]:
             blocks += [
                 "The finished agents' scores, from sb3-attention evaluate.",
                 Table(["Environment", "Method", "Score", "Steps played"], rows),

@@ -106,6 +106,9 @@ def intervals(panels: Mapping[str, Mapping[str, Estimate]], styles: Styles) -> F
         for label, estimate in estimates.items():
             axes.plot([estimate.low, estimate.high], [labels.index(label)] * 2, linewidth=3, **styles[label])
             axes.plot(estimate.value, labels.index(label), "o", color=styles[label]["color"], markersize=8)
+        if title.startswith("Probability"):
+            axes.set_xlim(-0.03, 1.03)
+            axes.axvline(0.5, color="grey", linewidth=1)
         axes.set_yticks(range(len(labels)), labels)
         axes.set(ylim=(len(labels) - 0.5, -0.5))
         axes.set_title(title, fontsize=11)

@@ -3,6 +3,7 @@
 from sb3_attention.report import plots, reference, tables
 from sb3_attention.report.document import Section, Table
 from sb3_attention.report.measured import FINAL, Measured
+from sb3_attention.report.reference import short
 from sb3_attention.runs.atari import game_of
 
 
@@ -31,7 +32,7 @@ def _beside(name: str, measured: Measured) -> Table | str:
             cells = [tables.mean_of_seeds(own[env]) if env in own else tables.MISSING for own in ours.values()]
             rows.append(
                 [
-                    tables.short(env),
+                    short(env),
                     f"{measured.steps[env]:,}",
                     *cells,
                     *(tables.number(own[theirs][0]) for own in published.values()),
@@ -57,17 +58,14 @@ def _zoo(measured: Measured | None) -> list:
         for row in reference.rows("zoo")
     }
     if measured is None:
-        rows = [
-            [tables.short(env), algo, *cells]
-            for (algo, env), cells in sorted(published.items(), key=lambda item: item[0][::-1])
-        ]
+        rows = [[short(env), algo, *cells] for (algo, env), cells in sorted(published.items(), key=lambda item: item[0][::-1])]
         return [text, Table(["Environment", "Algorithm", "Zoo's evaluation", "Zoo's training steps"], rows)]
     evaluated = {(run.label, run.env): score for run, score, _ in measured.evaluated()}
     headers = ["Environment", "Method", "Training steps", FINAL, "Evaluation", "Zoo's evaluation", "Zoo's training steps"]
     rows = [
         [
             *(
-                tables.short(env),
+                short(env),
                 label,
                 f"{min(run.length for run in runs):,}",
                 tables.mean_of_seeds(measured.metrics[FINAL][label][env]),

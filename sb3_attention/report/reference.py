@@ -2,6 +2,7 @@
 
 import csv
 import functools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,14 @@ PAPERS = {
     ),
     "self-attention": Paper("Manchin et al. 2019, Table 1", "Maximum of the mean curve", 40_000_000),
 }
+
+
+def short(env: str) -> str:
+    return env.removesuffix("NoFrameskip-v4")
+
+
+def listed(envs: Iterable[str]) -> str:
+    return ", ".join(map(short, envs))
 
 
 @functools.cache

@@ -2,23 +2,14 @@
 
 import functools
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from sb3_attention.report import comparison, plots, stats
 from sb3_attention.report.document import Figure, Table
-from sb3_attention.report.reference import Scores, human_normalised
+from sb3_attention.report.reference import Scores, human_normalised, listed, short
 
 MISSING = "-"
-
-
-def short(env: str) -> str:
-    return env.removesuffix("NoFrameskip-v4")
-
-
-def listed(envs: Iterable[str]) -> str:
-    return ", ".join(map(short, envs))
 
 
 def number(value: float, like: float | None = None) -> str:
