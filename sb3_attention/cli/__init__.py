@@ -14,6 +14,7 @@ COMMANDS = {
     "check": "test whether an agent uses its attention, and whether its maps can be believed",
     "evaluate": "score a finished agent as the zoo's benchmark does",
     "report": "turn training logs into tables, plots and a verdict",
+    "study": "train a grid of runs, here or on Slurm, resuming whatever was interrupted",
     "bench": "measure training speed against the stock policy",
 }
 

@@ -4,11 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from rich import box
-from rich.table import Column, Table
-
 from sb3_attention.bench import WARM_UP, bench
-from sb3_attention.cli.common import console, make_parser, positive, progress_bar
+from sb3_attention.cli.common import make_parser, positive, print_table, progress_bar
 from sb3_attention.registry import NETWORKS, PRECISIONS
 
 
@@ -38,10 +35,8 @@ def run(argv: Sequence[str]) -> None:
 
 
 def _show(result: dict[str, Any]) -> None:
-    numbers = ("Steps/s", "x stock", "Range", "Rollout s", "Update s", "Peak MB")
-    table = Table("Policy", "Setup", *(Column(name, justify="right") for name in numbers), box=box.MARKDOWN)
-    for row in result["results"]:
-        table.add_row(
+    rows = [
+        [
             row["policy"],
             f"{'native' if row['native_env'] else 'zoo'}, {row['precision']}",
             f"{row['steps_per_second']:.0f}",
@@ -50,11 +45,13 @@ def _show(result: dict[str, Any]) -> None:
             f"{row['rollout_seconds']:.2f}",
             f"{row['update_seconds']:.2f}",
             f"{row['peak_memory_mb']:.0f}",
-        )
+        ]
+        for row in result["results"]
+    ]
     machine = result["hardware"]
-    console().print(
-        f"PPO on {result['env']}: medians of {result['repeats']} interleaved rounds, after {WARM_UP} to warm up.",
-        table,
+    print(f"PPO on {result['env']}: medians of {result['repeats']} interleaved rounds, after {WARM_UP} to warm up.")
+    print_table(["Policy", "Setup", "Steps/s", "x stock", "Range", "Rollout s", "Update s", "Peak MB"], rows, "right")
+    print(
         f"{machine['cpu']} {'with' if machine['cpu_bf16'] else 'without'} bfloat16, {machine['threads']} threads, "
-        f"device {machine['device']}, torch {machine['versions']['torch']}",
+        f"device {machine['device']}, torch {machine['versions']['torch']}"
     )

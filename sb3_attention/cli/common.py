@@ -2,10 +2,13 @@
 
 import argparse
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
+from rich import box
 from rich.console import Console
 from rich.progress import Progress
+from rich.table import Column, Table
 
 from sb3_attention.cli import COMMANDS
 
@@ -19,8 +22,17 @@ def console() -> Console:
     """Prints users' text as text, and does not fold tables that go to a file."""
     plain = Console(markup=False, highlight=False, emoji=False)
     if not plain.is_terminal:
-        plain.width = 200
+        plain.width = 1000
     return plain
+
+
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], justify: Literal["left", "right"] = "left") -> None:
+    """:param justify: For every column but the first."""
+    columns = [Column(name, justify=justify if index else "left", overflow="fold") for index, name in enumerate(headers)]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
 
 
 @contextlib.contextmanager

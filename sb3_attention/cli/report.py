@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich import box
-from rich.table import Column
-from rich.table import Table as RichTable
-
-from sb3_attention.cli.common import console, make_parser, positive
+from sb3_attention.cli.common import console, make_parser, positive, print_table
 from sb3_attention.registry import normalise_name
 from sb3_attention.report.document import Section, Table
 
@@ -46,14 +42,7 @@ def show(sections: list[Section], output: Path) -> None:
         out.print(f"\n{section.title}", style="bold")
         for block in section.blocks:
             if isinstance(block, Table):
-                columns = [
-                    Column(name, justify="right" if index else "left", overflow="fold")
-                    for index, name in enumerate(block.headers)
-                ]
-                table = RichTable(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
-                for row in block.rows:
-                    table.add_row(*row)
-                out.print(table)
+                print_table(block.headers, block.rows, "right")
             elif isinstance(block, list):
                 more = [f"and {len(block) - MAX_ITEMS} more, in the report"] * (len(block) > MAX_ITEMS)
                 out.print("\n".join(f"- {item}" for item in [*block[:MAX_ITEMS], *more]), soft_wrap=True)

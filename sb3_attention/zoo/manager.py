@@ -3,6 +3,8 @@
 import contextlib
 import importlib
 import io
+import os
+import sys
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -14,8 +16,8 @@ import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 from rl_zoo3.utils import ALGOS
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from sb3_attention.envs import NativeAtariVecEnv
@@ -35,6 +37,9 @@ _SETTINGS_ERRORS = (
 
 def import_packages(names: Iterable[str]) -> None:
     """Import ``--gym-packages``, so that their environments are registered."""
+    # `python -m` finds the user's modules in the current folder, and an installed command would not.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
     for name in names:
         try:
             importlib.import_module(name)
@@ -45,12 +50,14 @@ def import_packages(names: Iterable[str]) -> None:
 class PolicyManager(ExperimentManager):
     """Swaps the policy in, and tries the settings out before the run's folder is made."""
 
+    always_skips_frames_once = False
+
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
         with self._blaming_the_settings():
             hyperparams, _ = super().read_hyperparameters()
             self._native_kwargs = native_env_kwargs(self.args, hyperparams)
             self.args.native_env = self._native_kwargs is not None
-            if self.args.policy or self.args.native_env:
+            if self.args.policy or self.args.native_env or self.always_skips_frames_once:
                 self._skip_frames_once(hyperparams)
         self.saved_hyperparams = OrderedDict(sorted(hyperparams.items()))
         return hyperparams, self.saved_hyperparams
@@ -65,8 +72,8 @@ class PolicyManager(ExperimentManager):
                     self.args.precision = "bf16" if bf16_pays(env.observation_space, self.device) else "fp32"
                 if self.args.policy:
                     self._choose_policy(hyperparams, env)
-                policy = (self._try_loading if self.continue_training else self._try_building)(hyperparams, env)
-        self.args.precision = self.args.precision or getattr(policy, "precision", "fp32")
+                self.trial_model = (self._try_loading if self.continue_training else self._try_building)(hyperparams, env)
+        self.args.precision = self.args.precision or getattr(self.trial_model.policy, "precision", "fp32")
         if self.args.fast:
             print(
                 f"--fast: {'--native-env' if self.args.native_env else 'stock environment'}, --precision {self.args.precision}"
@@ -74,6 +81,11 @@ class PolicyManager(ExperimentManager):
         if self.args.policy:
             print(f"Policy: {self.args.policy} ({self.saved_hyperparams['policy']})")
         return hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper
+
+    def create_log_folder(self) -> None:
+        # Training begins here, and has no use for the trial's memory.
+        del self.trial_model
+        super().create_log_folder()
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         # Evaluation stays on the stock wrappers, so that its scores compare with any other run's.
@@ -105,7 +117,7 @@ class PolicyManager(ExperimentManager):
         hyperparams.update(policy=policy, policy_kwargs=kwargs)
         self.saved_hyperparams["policy"] = f"sb3_attention.{policy.__name__}"
 
-    def _try_loading(self, hyperparams: dict[str, Any], env: VecEnv) -> BasePolicy:
+    def _try_loading(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
         """Check the model of ``-i``. The zoo trains the file's own policy, whatever else it is told."""
         model = load_model(self.trained_agent, self.algo, env)
         found = policy_name(model.policy)
@@ -121,16 +133,16 @@ class PolicyManager(ExperimentManager):
             if not isinstance(model.policy, TunedPolicy):
                 raise InputError(f"{self.trained_agent} holds one of SB3's own policies, which need --precision fp32.")
             hyperparams["custom_objects"] = {"policy_kwargs": {**model.policy_kwargs, "precision": self.args.precision}}
-        return model.policy
+        return model
 
-    def _try_building(self, hyperparams: dict[str, Any], env: VecEnv) -> BasePolicy:
+    def _try_building(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
         """Build the model once. Training seeds itself afresh, so this leaves no trace."""
         algorithm = ALGOS[self.algo]
         # SB3 writes to policy_kwargs.
         kwargs = {**hyperparams, "policy_kwargs": dict(hyperparams.get("policy_kwargs") or {})}
         if issubclass(algorithm, OffPolicyAlgorithm):
             kwargs["buffer_size"] = 16
-        return algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env)).policy
+        return algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env))
 
     def _skip_frames_once(self, hyperparams: dict[str, Any]) -> None:
         """``ALE/...-v5`` ids skip four frames, and ``AtariWrapper`` would skip four of those."""

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 from unittest.mock import patch
 
 import gymnasium as gym
@@ -16,6 +16,8 @@ from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import named_conf
 from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_network
 from sb3_attention.zoo.manager import PolicyManager, import_packages
+
+Manager = TypeVar("Manager", bound=PolicyManager)
 
 
 def train(argv: Sequence[str], manager: Callable[..., ExperimentManager] = PolicyManager, prog: str | None = None) -> None:
@@ -30,12 +32,36 @@ def train(argv: Sequence[str], manager: Callable[..., ExperimentManager] = Polic
     class Parser(argparse.ArgumentParser):
         def parse_args(self) -> argparse.Namespace:  # type: ignore[override]
             _add_flags(self)
-            return _checked(super().parse_args(argv))
+            try:
+                args = super().parse_args(argv)
+            except (NameError, SyntaxError) as error:
+                raise InputError(f"A KEY:VALUE flag takes Python, so quote its text, as in \"key:'text'\": {error}") from error
+            return _checked(args)
+
+        def error(self, message: str) -> NoReturn:
+            # The zoo's usage takes forty lines.
+            raise InputError(f"{message}. See --help.")
 
     # The zoo builds its parser and its manager inside one function, so these two names are the only way in.
     parsers = SimpleNamespace(ArgumentParser=lambda: Parser(prog))
     with patch.multiple(rl_zoo3.train, argparse=parsers, ExperimentManager=manager):
         rl_zoo3.train.train()
+
+
+def make_manager(argv: Sequence[str], manager: Callable[..., Manager] = PolicyManager) -> Manager:  # type: ignore[assignment]
+    """The manager that :func:`train` would use, before it has done anything."""
+
+    class Made(Exception):
+        pass
+
+    def make_and_leave(*args: Any, **kwargs: Any) -> NoReturn:
+        raise Made(manager(*args, **kwargs))
+
+    try:
+        train(argv, make_and_leave)
+    except Made as made:
+        return made.args[0]
+    raise AssertionError("The zoo made no manager.")
 
 
 def _add_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,50 @@
+"""Showing a local study's progress: bars on a terminal, and a line a minute in a log."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
+
+from sb3_attention.cli.common import console
+from sb3_attention.study.job import Job
+
+
+def time_left(steps: int, speed: float) -> str:
+    return f"{timedelta(seconds=round(max(steps, 0) / speed))} left" if speed else ""
+
+
+class StudyProgress(Progress):
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        out = console()
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        super().__init__(*columns, TextColumn("{task.fields[left]}"), console=out, transient=True, disable=not out.is_terminal)
+        self.totals = {job.folder: job.total for job in jobs}
+        self.steps = {job.folder: job.status().steps for job in jobs}
+        self.whole = self.add_task("All runs", total=sum(self.totals.values()), left="")
+        self.bars: dict[Path, TaskID] = {}
+        # A slot keeps its last speed while its next run starts up.
+        self.speeds: dict[int, float] = {}
+        self.printed = time.monotonic()
+
+    def say(self, line: str) -> None:
+        self.console.print(line, soft_wrap=True)
+
+    def show(self, running: dict[int, Job]) -> None:
+        """:param running: The job in each busy slot."""
+        for folder in self.bars.keys() - {job.folder for job in running.values()}:
+            self.remove_task(self.bars.pop(folder))
+            self.steps[folder] = self.totals[folder]
+        for slot, job in running.items():
+            steps, speed = job.progress()
+            self.steps[job.folder], self.speeds[slot] = steps, speed or self.speeds.get(slot, 0)
+            if job.folder not in self.bars:
+                self.bars[job.folder] = self.add_task(str(job), total=job.total, left="")
+            self.update(self.bars[job.folder], completed=steps, left=time_left(job.total - steps, speed))
+        done, total = sum(self.steps.values()), sum(self.totals.values())
+        left = time_left(total - done, sum(self.speeds[slot] for slot in running))
+        self.update(self.whole, completed=done, left=left)
+        if self.disable and time.monotonic() - self.printed > 60:
+            self.printed = time.monotonic()
+            self.say(f"{done / total:.0%} done. {left}")

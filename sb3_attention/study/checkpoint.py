@@ -1,0 +1,77 @@
+"""
+A run's checkpoint: one file, replaced atomically.
+
+It is SB3's model zip, so it loads as a model, with the rest of the run's state added under ``study/``.
+"""
+
+import json
+import os
+import pickle
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_attention.files import atomic
+
+# The zoo rewrites these in place, so a copy on disk can be cut short, or newer than the checkpoint.
+_EVALUATION_FILES = ("best_model.zip", "evaluations.npz")
+_STATE, _NORMALISATION, _BUFFER = "study/state.json", "study/vecnormalize.pkl", "study/replay_buffer.pkl"
+
+
+def save(path: Path, model: Any, with_buffer: bool) -> None:
+    """Call it at the start of a rollout. In mid-rollout, a resumed run would overshoot its total and its schedules."""
+    monitors = {file.name: file.stat().st_size for file in path.parent.glob("[0-9]*.monitor.csv")}
+    with atomic(path) as partial:
+        model.save(partial)
+        with zipfile.ZipFile(partial, "a") as archive:
+            archive.writestr(_STATE, json.dumps({"steps": model.num_timesteps, "monitors": monitors}))
+            for name in _EVALUATION_FILES:
+                if path.with_name(name).exists():
+                    archive.write(path.with_name(name), f"study/{name}")
+            if (normalisation := model.get_vec_normalize_env()) is not None:
+                archive.writestr(_NORMALISATION, pickle.dumps(normalisation))
+            if with_buffer:
+                with archive.open(_BUFFER, "w", force_zip64=True) as file:
+                    model.save_replay_buffer(file)
+
+
+def roll_back(path: Path, records: Path) -> int:
+    """
+    Put the run's folder back as it was at the checkpoint, or at the start if there is none. Safe to interrupt.
+
+    :param records: The subfolder in which the zoo keeps normalisation statistics.
+    :return: The checkpoint's step.
+    """
+    folder = path.parent
+    targets = {f"study/{name}": folder / name for name in _EVALUATION_FILES} | {_NORMALISATION: records / "vecnormalize.pkl"}
+    for stale in [*targets.values(), *folder.glob(".partial-*"), folder / f"{records.name}.zip", folder / "replay_buffer.pkl"]:
+        stale.unlink(missing_ok=True)
+    if not path.exists():
+        for monitor in folder.glob("*.monitor.csv"):
+            monitor.unlink()
+        return 0
+    with zipfile.ZipFile(path) as archive:
+        state = json.loads(archive.read(_STATE))
+        for member in targets.keys() & archive.namelist():
+            with archive.open(member) as source, targets[member].open("wb") as target:
+                shutil.copyfileobj(source, target)
+    # Earlier episodes keep a file and a clock of their own, and the zoo starts new files under the usual names.
+    for name, size in state["monitors"].items():
+        current, kept = folder / name, folder / f"until-{state['steps']}.{name}"
+        if not kept.exists() and current.exists():
+            os.truncate(current, min(size, current.stat().st_size))
+            current.rename(kept)
+    return state["steps"]
+
+
+def restore_buffer(path: Path, model: BaseAlgorithm) -> bool:
+    """Whether the checkpoint had a replay buffer for the model."""
+    with zipfile.ZipFile(path) as archive:
+        if _BUFFER not in archive.namelist():
+            return False
+        with archive.open(_BUFFER) as file:
+            model.load_replay_buffer(file)  # type: ignore[attr-defined]
+    return True

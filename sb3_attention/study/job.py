@@ -1,0 +1,122 @@
+"""One run of a study, and what its folder says about it. Does not import torch."""
+
+import contextlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from filelock import FileLock, Timeout
+
+from sb3_attention.errors import InputError
+from sb3_attention.files import write_text
+from sb3_attention.runs.folder import STUDY_RECORD, read_record
+
+FORMAT = 1
+
+
+class Status(NamedTuple):
+    """:param state: ``"waiting"``, ``"running"``, ``"finished"`` or ``"failed"``."""
+
+    state: str
+    steps: int
+    detail: str = ""
+
+
+@dataclass
+class Job:
+    """
+    :param argv: The zoo's flags.
+    :param hyperparams: As ``-params``.
+    :param policy_kwargs: Added to those of the hyperparameters.
+    :param settings: All that decides what is trained, after the zoo has resolved it.
+    :param disk: The bytes that the finished run takes, roughly.
+    :param checkpoint_every: In seconds.
+    """
+
+    label: str
+    env: str
+    seed: int
+    folder: Path
+    argv: list[str]
+    hyperparams: dict[str, Any]
+    policy_kwargs: dict[str, Any] | str
+    settings: dict[str, Any] = field(default_factory=dict)
+    disk: int = 0
+    checkpoint_every: float = 300
+
+    def __str__(self) -> str:
+        return f"{self.label} on {self.env}, seed {self.seed}"
+
+    @property
+    def total(self) -> int:
+        return self.settings["n_timesteps"]
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "train.log"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.zip"
+
+    def lock(self) -> FileLock:
+        """Held by the process that trains the run. The system releases it however that process ends."""
+        return FileLock(self.folder / ".lock")
+
+    def is_running(self) -> bool:
+        if not self.log.exists():
+            return False
+        try:
+            with self.lock().acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def record(self) -> dict[str, Any]:
+        record = read_record(self.folder / STUDY_RECORD)
+        if record.get("format", FORMAT) > FORMAT:
+            raise InputError(f"A newer sb3-attention wrote {self.folder}. Upgrade to go on with it.")
+        return record
+
+    def update_record(self, **changes: Any) -> None:
+        """Call it with the lock held."""
+        record = {"format": FORMAT, "label": self.label, **self.record(), **changes}
+        write_text(self.folder / STUDY_RECORD, yaml.safe_dump(record, sort_keys=False, allow_unicode=True))
+
+    def write_progress(self, steps: int, steps_per_second: float) -> None:
+        write_text(self.folder / ".progress", json.dumps([steps, steps_per_second]))
+
+    def progress(self) -> tuple[int, float]:
+        """The steps done and the steps per second."""
+        with contextlib.suppress(OSError, ValueError):
+            steps, speed = json.loads((self.folder / ".progress").read_bytes())
+            return steps, speed
+        return 0, 0.0
+
+    def status(self) -> Status:
+        running, record = self.is_running(), self.record()
+        lost = "lost its replay buffer on resuming" if record.get("lost_replay_buffer") else ""
+        if record.get("state") == "finished":
+            return Status("finished", self.total, lost)
+        if running:
+            return Status("running", min(self.progress()[0], self.total), lost)
+        saved = record.get("saved_steps", 0)
+        if record.get("state") == "failed":
+            return Status("failed", saved, record.get("error", ""))
+        return Status("waiting", saved, lost or ("interrupted" if record else ""))
+
+    def check_unchanged(self) -> None:
+        """Refuse other settings than those of the training that the folder holds."""
+        record = self.record()
+        if not record and any(self.folder.glob("*/args.yml")):
+            raise InputError(f"{self.folder} holds a run that no study made. Use another -f.")
+        if record.get("state") != "finished" and not self.checkpoint.exists() and not self.is_running():
+            return
+        old, new = record.get("settings", self.settings), self.settings
+        if changes := [
+            f"  {key}: {old.get(key)!r} -> {new.get(key)!r}" for key in {**old, **new} if old.get(key) != new.get(key)
+        ]:
+            advice = "Put them back, give the method another label, or use another -f."
+            raise InputError("\n".join([f"{self.folder} was trained with other settings:", *changes, advice]))

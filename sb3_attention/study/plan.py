@@ -1,0 +1,111 @@
+"""From a study to its jobs, checked whole before anything starts."""
+
+import contextlib
+import dataclasses
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.runs.atari import game_of
+from sb3_attention.study.job import Job
+from sb3_attention.study.manager import StudyManager, manager_for
+from sb3_attention.study.spec import Method, Study, unique
+from sb3_attention.zoo.train import make_manager
+
+# Flags that the study itself sets, or that make no single resumable run.
+_RESERVED = {
+    **{"algo": "--algo", "env": "--env", "seed": "--seed", "log_folder": "-f", "n_timesteps": "-n", "conf_file": "-conf"},
+    **{"policy": "--policy", "trained_agent": "-i", "optimize_hyperparameters": "-optimize", "uuid": "-uuid"},
+}
+
+
+def plan(study: Study, root: Path, fast: bool = False, try_out: bool = True) -> list[Job]:
+    """
+    Every run, seed by seed, so that an unfinished study already covers the whole table.
+
+    :param try_out: Build each kind of model once, which finds settings that cannot work and sizes the runs.
+    """
+    with contextlib.redirect_stdout(io.StringIO()):
+        _check_zoo_args(study.zoo_args)
+        envs = unique([_env_id(name) for name in study.envs], "envs")
+        sizes: dict[str, int] = {}
+        cells = []
+        for env in envs:
+            for method in study.policies:
+                job = _job(study, method, env, root, fast)
+                try:
+                    manager = manager_for(dataclasses.replace(job, argv=_without_tracking(job.argv)))
+                    job.settings = manager.requested_settings()
+                    # Atari games all look alike to a policy, and building 58 of them would take minutes.
+                    kind = repr([method.label, game_of(env) is not None or env, job.settings])
+                    if try_out and kind not in sizes:
+                        sizes[kind] = _disk(manager, job.total)
+                except InputError as error:
+                    raise InputError(f"{method.label} on {env}: {error}") from error
+                cells.append(dataclasses.replace(job, disk=sizes.get(kind, 0)))
+    # The zoo numbers runs from 1.
+    return [
+        dataclasses.replace(job, seed=seed, folder=Path(f"{job.folder}_{seed + 1}"), argv=[*job.argv, "--seed", str(seed)])
+        for seed in study.seeds
+        for job in cells
+    ]
+
+
+def _job(study: Study, method: Method, env: str, root: Path, fast: bool) -> Job:
+    argv = [*study.zoo_args, "--algo", study.algo, "--env", env, f"--log-folder={root / method.label}", *["--fast"] * fast]
+    argv += [f"--conf-file={study.conf}"] * bool(study.conf) + ["-n", str(study.n_timesteps)] * bool(study.n_timesteps)
+    hyperparams = {**study.hyperparams, **method.hyperparams}
+    if "." in method.policy:
+        hyperparams["policy"] = method.policy
+    else:
+        argv += ["--policy", method.policy]
+    folder = root / method.label / study.algo / env.replace("/", "-")
+    return Job(method.label, env, 0, folder, argv, hyperparams, method.policy_kwargs)
+
+
+def _without_tracking(argv: list[str]) -> list[str]:
+    """Checking must not open a Weights & Biases run."""
+    return [word for word in argv if word != "--track"]
+
+
+def _check_zoo_args(zoo_args: list[str]) -> None:
+    """This also imports ``--gym-packages``."""
+    try:
+        ours = ["--seed", "12345", "--policy", "baseline"]
+        plain, given = (vars(make_manager([*ours, *argv]).args) for argv in ([], _without_tracking(zoo_args)))
+    except InputError as error:
+        raise InputError(f"zoo_args: {error}") from error
+    if flags := [flag for name, flag in _RESERVED.items() if given[name] != plain[name]]:
+        raise InputError(f"zoo_args cannot hold {', '.join(flags)}. Use the study's own keys.")
+
+
+def _env_id(name: str) -> str:
+    """An id in any letter case, or a game's name for its NoFrameskip-v4 id."""
+    known = {env.removesuffix("NoFrameskip-v4"): env for env in gym.registry} | {env: env for env in gym.registry}
+    found = known.get(name) or {key.lower(): env for key, env in known.items()}.get(name.lower())
+    if found is None:
+        raise InputError(f"Unknown environment {name!r}.{did_you_mean(name, known)}")
+    return found
+
+
+def _disk(manager: StudyManager, total: int) -> int:
+    manager._preprocess_hyperparams(manager.read_hyperparameters()[0])
+    model: Any = manager.trial_model
+    # Weights and Adam's two moments, for the final model and for the best.
+    size = 12 * sum(parameter.numel() for parameter in model.policy.parameters())
+    size *= 1 + (manager.eval_freq > 0) + (total // manager.save_freq if manager.save_freq > 0 else 0)
+    if isinstance(model, OffPolicyAlgorithm) and manager.save_replay_buffer:
+        space = model.observation_space
+        parts = space.spaces.values() if isinstance(space, gym.spaces.Dict) else [space]
+        observation = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)
+        size += (
+            int(manager.saved_hyperparams.get("buffer_size", 1e6)) * observation * (1 if model.optimize_memory_usage else 2)
+        )
+    # The log and the monitor files.
+    return size + total

@@ -1,0 +1,173 @@
+"""A study's file, as people type it."""
+
+import contextlib
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.hyperparams_path import HYPERPARAMS
+from sb3_attention.registry import find_algorithm, find_network, normalise_name
+
+STUDIES = {path.stem: path for path in sorted((HYPERPARAMS / "studies").glob("*.yml"))}
+# The largest study in the papers has 522 runs, and its file about 100 values.
+MAX_FILE_BYTES, MAX_VALUES, MAX_RUNS = 200_000, 20_000, 20_000
+
+
+@dataclass(frozen=True)
+class Method:
+    """
+    :param policy: A policy's name, or the dotted name of a class.
+    :param policy_kwargs: Added to those of the hyperparameters. A string is Python, as in the zoo.
+    """
+
+    label: str
+    policy: str
+    policy_kwargs: dict[str, Any] | str = field(default_factory=dict)
+    hyperparams: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Study:
+    policies: list[Method]
+    envs: list[str]
+    seeds: list[int]
+    algo: str
+    conf: str | None
+    n_timesteps: int | None
+    hyperparams: dict[str, Any]
+    zoo_args: list[str]
+
+
+def find_study(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if normalise_name(name) not in STUDIES:
+        raise InputError(
+            f"{name} is neither a file nor a study.{did_you_mean(name, STUDIES)} The studies are: {', '.join(STUDIES)}."
+        )
+    return STUDIES[normalise_name(name)]
+
+
+def load_study(path: Path, **flags: Any) -> Study:
+    """:param flags: Replace the file's keys, unless ``None``. ``policies`` may name the file's labels."""
+    try:
+        data = _mapping(_read(path), "the file", [each.name for each in fields(Study)])
+        own = {normalise_name(method.label): method for method in map(_method, _list(data.get("policies")))}
+        methods = [_method(entry) for entry in _list(data.get("policies"))]
+        if flags.get("policies"):
+            methods = [own.get(normalise_name(name)) or _method(name, own) for name in _list(flags["policies"])]
+        data |= {key: value for key, value in flags.items() if value is not None}
+        conf = data.get("conf")
+        if conf is not None and (path.parent / str(conf)).is_file():
+            conf = path.parent / str(conf)
+        zoo_args = data.get("zoo_args") or []
+        study = Study(
+            policies=unique(methods, "policies", lambda method: normalise_name(method.label)),
+            envs=unique([str(env) for env in _list(data.get("envs"))], "envs"),
+            seeds=unique([_whole(seed, "seeds", 0, 2**32 - 1) for seed in _list(data.get("seeds", 0))], "seeds"),
+            algo=find_algorithm(str(data.get("algo") or "ppo")).name,
+            conf=None if conf is None else str(conf),
+            n_timesteps=None if data.get("n_timesteps") is None else _whole(data["n_timesteps"], "n_timesteps", 1, 10**12),
+            hyperparams=_mapping(data.get("hyperparams"), "hyperparams"),
+            zoo_args=shlex.split(zoo_args)
+            if isinstance(zoo_args, str)
+            else [str(word) for word in _list(zoo_args, split=False)],
+        )
+        if len(study.policies) * len(study.envs) * len(study.seeds) > MAX_RUNS:
+            raise InputError(f"A study holds at most {MAX_RUNS:,} runs. Split it.")
+    except (ValueError, OSError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: {error}") from error
+    return study
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads ``3e-4`` as a number, and refuses a repeated key, of which PyYAML would silently keep the last."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        unique(keys or [""], f"The mapping on line {node.start_mark.line + 1}")
+        return node
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d[\d_]*\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def _read(path: Path) -> Any:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"A study's file is at most {MAX_FILE_BYTES:,} bytes.")
+    data = yaml.load(path.read_bytes(), _Loader)
+    # A few nested aliases can stand for billions of values.
+    values = [data]
+    for value in values:
+        values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+        if len(values) > MAX_VALUES:
+            raise InputError(f"A study's file holds at most {MAX_VALUES:,} values.")
+    return data
+
+
+def _method(entry: Any, labels: Iterable[str] = ()) -> Method:
+    entry = _mapping(
+        entry if isinstance(entry, dict) else {"policy": entry}, "a policy's entry", [each.name for each in fields(Method)]
+    )
+    if not isinstance(policy := entry.get("policy"), str):
+        raise InputError(f"Each of the policies needs a name or a dotted class as its 'policy', and {entry} has none.")
+    if "." not in policy:
+        try:
+            policy = find_network(policy).name
+        except InputError as error:
+            raise InputError(f"{error}{' The study has: ' + ', '.join(labels) + '.' if labels else ''}") from error
+    label = str(entry.get("label", policy.split(".")[-1]))
+    if not re.fullmatch(r"\w[\w .,+=()-]{0,79}(?<![ .])", label) or label.lower() == "report":
+        raise InputError(
+            f"The label {label!r} cannot name a folder. Use up to 80 letters, digits, spaces and .,+=()-_, and not 'report'."
+        )
+    kwargs = entry.get("policy_kwargs")
+    kwargs = kwargs if isinstance(kwargs, str) else _mapping(kwargs, "policy_kwargs")
+    return Method(label, policy, kwargs, _mapping(entry.get("hyperparams"), "hyperparams"))
+
+
+def _mapping(value: Any, what: str, keys: list[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise InputError(f"Expected 'key: value' pairs for {what}, with a space after each colon, not {str(value)[:60]!r}.")
+    for key in value or {}:
+        if keys and key not in keys:
+            raise InputError(f"Unknown key {key!r} in {what}.{did_you_mean(str(key), keys)} The keys are: {', '.join(keys)}.")
+    return dict(value or {})
+
+
+def _list(value: Any, split: bool = True) -> list[Any]:
+    """One value stands for a list of one, and so does ``a, b`` for a list of two."""
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    parts = (
+        [part.strip() for part in item.split(",") if part.strip()] if split and isinstance(item, str) else [item]
+        for item in items
+    )
+    return [part for each in parts for part in each]
+
+
+def _whole(value: Any, what: str, low: int, high: int) -> int:
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if not isinstance(value, bool) and low <= float(value) == int(float(value)) <= high:
+            return int(float(value))
+    raise InputError(f"{what} takes whole numbers from {low} to {high:,}, such as 3, 1e6 or 1_000_000, not {value!r}.")
+
+
+def unique(items: list[Any], what: str, key: Callable[[Any], Hashable] = lambda item: item) -> list[Any]:
+    """The items, of which there must be some, and no two alike."""
+    if not items:
+        raise InputError(f"A study needs at least one entry under {what!r}.")
+    repeated, count = Counter(map(key, items)).most_common(1)[0]
+    if count > 1:
+        advice = " Give each variant a label of its own." if what == "policies" else ""
+        raise InputError(f"{what} has {repeated!r} more than once.{advice}")
+    return items

@@ -1,0 +1,110 @@
+"""Real processes, really killed."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from stable_baselines3 import PPO as Algorithm
+from stable_baselines3.common.monitor import load_results
+
+from sb3_attention.zoo.agent import Agent
+from tests.commands import child_env
+from tests.study.helpers import PPO, Trial, wait_for
+
+pytestmark = pytest.mark.slow
+QUADRANTS = {"envs": "Quadrants-v0", "zoo_args": ["--gym-packages", "tests.envs", "--eval-freq", 60, "--eval-episodes", 2]}
+
+
+def is_alive(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().split()[2] != "Z"
+
+
+def test_every_kind_of_death_then_the_planned_end(tmp_path):
+    faults = {50: "term_command", 110: "kill_command", 170: "kill_while_saving", 230: "fill_disk", 260: "ctrl_c"}
+    policy = {"policy": "baseline", "policy_kwargs": {"features_extractor_kwargs": {"features_dim": 8}}}
+    trial = Trial(tmp_path, faults, policies=policy, **{**QUADRANTS, "zoo_args": [*QUADRANTS["zoo_args"][:3], 140]})
+
+    assert trial.run(check=False).returncode == 143
+    assert trial.record()["saved_steps"] == 60
+    assert trial.run("--checkpoint-every", 0, check=False).returncode == -9
+    wait_for(lambda: not is_alive(trial.trace()[-1]["pid"]), 10)
+    assert "Killed by signal 9" in trial.run("--checkpoint-every", 0, check=False).stderr
+    assert list(trial.run_folder().glob(".partial-*.zip")) and trial.record()["saved_steps"] == 150
+    assert "disk is full" in trial.run("--checkpoint-every", 0, check=False).stderr
+    assert Algorithm.load(trial.run_folder() / "checkpoint.zip").num_timesteps == 210
+    assert trial.run(check=False).returncode == 130
+    trial.run()
+
+    run, trace = trial.run_folder(), trial.trace()
+    assert [segment["from_step"] for segment in trial.record()["segments"]] == [0, 60, 90, 150, 210, 270]
+    for line in trace:
+        remaining = 1 - line["steps"] / 300
+        assert (line["lr"], line["clip"]) == pytest.approx((0.001 * remaining, 0.2 * remaining))
+        assert line["adam"] == line["steps"] // 30
+    assert Agent.load(run).model.num_timesteps == 300
+    # Each segment's environments finish a game every 10 of their steps.
+    episodes = load_results(run)
+    assert len(episodes) == 2 * (3 + 1 + 3 + 3 + 3 + 1) and set(episodes.l) == {10}
+    assert np.load(run / "evaluations.npz")["timesteps"].tolist() == [140, 280]
+    assert not list(run.glob(".partial*")) and not (run / "checkpoint.zip").exists()
+    assert (tmp_path / "logs/s/report/report.html").exists()
+
+
+def test_normalisation_and_the_best_score_survive_and_episodes_are_new(tmp_path):
+    trial = Trial(tmp_path, {130: "term_command"}, {**PPO, "normalize": True}, zoo_args=["--eval-freq", 60])
+    trial.run(check=False)
+    trial.run()
+    first, stopped, resumed = (trial.trace()[index] for index in (0, 5, 6))
+    assert stopped["steps"] == resumed["steps"] == 150 and resumed["seen"] == stopped["seen"] + 2
+    run = trial.run_folder()
+    evaluations = np.load(run / "evaluations.npz")
+    assert evaluations["timesteps"].tolist() == [60, 120, 180, 240, 300]
+    best = evaluations["timesteps"][evaluations["results"].mean(axis=1).argmax()]
+    assert Algorithm.load(run / "best_model.zip").num_timesteps == best
+    assert len({segment["seed"] for segment in trial.record()["segments"]}) == 2 and first["obs"] != resumed["obs"]
+
+
+def test_a_run_keeps_its_precision_and_environment(tmp_path):
+    keys = {"envs": "Breakout", "policies": "baseline", "n_timesteps": 60}
+    trial = Trial(tmp_path, {10: "term_command"}, zoo_args="--eval-freq -1 --precision bf16", **keys)
+    trial.run("--fast", check=False)
+    trial.run("--dry-run")
+    trial.run(check=False)
+    assert [line["setup"] for line in trial.trace()] == [["bf16", "NativeAtariVecEnv"]] * 3
+    assert trial.record()["state"] == "finished"
+
+
+def test_failures_additions_and_changes(tmp_path):
+    mine = {"label": "mine", "policy": "sb3_attention.ASFPolicy", "policy_kwargs": {"net_arch": [4]}}
+    trial = Trial(tmp_path, {10: "crash"}, {**PPO, "policy_kwargs": "dict(activation_fn=nn.ELU)"}, policies=mine, seeds=[0, 1])
+    failed = trial.run(check=False)
+    assert failed.returncode == 1 and "the [red]simulator broke" in failed.stderr and "Finished mine" in failed.stdout
+    status = trial.run("--status", check=False)
+    assert status.returncode == 1 and "1 failed, 1 finished" in status.stdout and "_1/train.log" in status.stdout
+
+    out = trial.run("--seeds", 0, 1, 2, "--jobs", 2).stdout
+    assert out.count("Started") == 2 and "3 run(s) of 1 method(s)" in out
+    policy = Agent.load(trial.run_folder()).model.policy
+    assert (policy.net_arch, policy.activation_fn.__name__) == ([4], "ELU")
+
+    trial.run("-f", "other", "--seeds", 1)
+    episodes = [load_results(folder)[["r", "l"]] for folder in (trial.run_folder(2), *tmp_path.glob("other/mine/ppo/*"))]
+    assert sorted(episodes[0].l) == sorted(episodes[1].l) != sorted(load_results(trial.run_folder(1)).l)
+
+    (tmp_path / "s.yml").write_text((tmp_path / "s.yml").read_text().replace("lin_0.2", "lin_0.3"))
+    assert "clip_range: 'lin_0.2' -> 'lin_0.3'" in trial.run(check=False).stderr
+
+
+def test_two_commands_never_train_one_run(tmp_path):
+    trial = Trial(tmp_path, {10: "wait"}, seeds=[0, 1])
+    command = [sys.executable, "-m", "sb3_attention", "study", "s.yml"]
+    with subprocess.Popen(command, cwd=tmp_path, env=child_env(), stdout=subprocess.PIPE, text=True) as first:
+        wait_for((tmp_path / "waiting").exists)
+        assert "1 running, 1 waiting" in trial.run("--status").stdout
+        assert "Skipped asf on CartPole-v1, seed 0" in trial.run().stdout
+        (tmp_path / "waiting").unlink()
+        assert "2 run(s) of 1 method(s)" in first.communicate()[0]
+    assert len(trial.trace()) == 20

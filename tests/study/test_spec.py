@@ -1,0 +1,107 @@
+from pathlib import Path
+
+import pytest
+
+from sb3_attention.study import slurm
+from sb3_attention.study.local import share
+from sb3_attention.study.plan import plan
+from sb3_attention.study.spec import STUDIES, load_study
+from tests.commands import cli, refusal
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def written(text, encoding="utf-8"):
+    Path("s.yml").write_bytes(text.encode(encoding))
+    return Path("s.yml")
+
+
+@pytest.mark.parametrize(
+    "name, runs, steps",
+    [("asf-atari", 522, 20e6), ("self-attention-atari", 210, 40e6), ("asf-lunarlander", 15, 1e6), ("quick", 6, 20480)],
+)
+def test_the_shipped_studies(name, runs, steps):
+    jobs = plan(load_study(STUDIES[name]), Path("logs"), try_out=False)
+    assert len({job.folder for job in jobs}) == runs and {job.total for job in jobs} == {steps}
+
+
+CLEAN = """policies: [state-attention]
+envs: [MsPacmanNoFrameskip-v4]
+seeds: [3]
+n_timesteps: 1000000
+hyperparams: {ent_coef: 0.02}
+"""
+
+
+@pytest.mark.parametrize(
+    "text, encoding",
+    [
+        ("policies: State_Attention\nenvs: MsPacman\nseeds: 3\nn_timesteps: 1e6\nhyperparams: {ent_coef: 2e-2}", "utf-8"),
+        (CLEAN.replace("1000000", "1_000_000").replace("\n", "\r\n").replace("MsPac", "mspac"), "utf-8-sig"),
+        (CLEAN.replace("1000000", "'1.0E6'").replace("[3]", "['3']") + "algo: PPO\nzoo_args:\nconf:\n", "utf-16"),
+    ],
+)
+def test_files_as_people_type_them(text, encoding):
+    assert plan(load_study(written(text, encoding)), Path(), try_out=False) == plan(
+        load_study(written(CLEAN)), Path(), try_out=False
+    )
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("seed: 1", "Did you mean 'seeds'"),
+        ("seeds: [1, 1.0]", "1 more than once"),
+        ("seeds: 0-2", "whole numbers"),
+        ("n_timesteps: 1,000", "whole numbers"),
+        ("seeds: 0\nseeds: 1", "'seeds' more than once"),
+        ("policies: [asf, ASF]", "label of its own"),
+        ("policies: [asff]", "Did you mean 'asf'"),
+        ("policies: []", "at least one"),
+        ("policies: [{policy: asf, label: ../x}]", "cannot name a folder"),
+        ("policies: [{policy: asf, kwargs: {}}]", "Did you mean 'policy_kwargs'"),
+        ("policies: [asf, san]", "san on CartPole-v1: Self-attention needs an image"),
+        ("policies: [mine.Policy]", "No module named 'mine'"),
+        ("envs: [MsPacmen]", "Did you mean 'MsPacman'"),
+        ("envs: [Pong, PongNoFrameskip-v4]", "more than once"),
+        ("hyperparams: {ent_cof: 1}", "ent_cof"),
+        ("hyperparams: [a]", "'key: value'"),
+        ("zoo_args: --seed 3", "cannot hold --seed"),
+        ("zoo_args: [--colour]", "unrecognized arguments: --colour"),
+        ("hyperparams: &a {b: *a}", "at most 20,000 values"),
+        ("seeds: [", "line 3"),
+    ],
+)
+def test_a_study_is_checked_whole_before_anything_starts(line, message):
+    base = [each for each in ("policies: asf", "envs: CartPole-v1") if each[:5] != line[:5]]
+    assert message in refusal("study", written("\n".join([*base, line])))
+    assert [path.name for path in Path().iterdir()] == ["s.yml"]
+
+
+def test_flags_narrow_a_dry_run(capsys):
+    cli("study", "asf-atari", "--envs", "Pong", "Alien", "--policies", "ASF", "--seeds", 4, "-n", "1e5", "--dry-run")
+    out = capsys.readouterr().out
+    # Twelve bytes for each of 5.2 million parameters, twice.
+    assert "2 runs, 200,000 steps" in out and "about 12" in out and "logs/asf-atari/asf/ppo/AlienNoFrameskip-v4_5" in out
+    assert list(Path().iterdir()) == []
+
+
+def test_threads_and_gpus_are_shared_out(monkeypatch):
+    monkeypatch.setattr("torch.get_num_threads", lambda: 8)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    shares = [share(slot, 3) for slot in range(3)]
+    assert [(env["OMP_NUM_THREADS"], env["CUDA_VISIBLE_DEVICES"]) for env in shares] == [("2", "5"), ("2", "7"), ("2", "5")]
+
+
+@pytest.mark.parametrize("text, minutes", [("90", 90), ("1:30", 2), ("12:00:00", 720), ("1-2", 1560), ("2-0:30", 2910)])
+def test_slurm_times(text, minutes):
+    assert slurm.parse_options([f"time={text}"])["time"] == minutes
+
+
+@pytest.mark.parametrize("word", ["gpu", "time=soon", "partition=a\nrm x", "array=1-3", "cpus=many"])
+def test_slurm_refusals(word):
+    assert "--slurm" in refusal("study", "quick", "--slurm", word)
