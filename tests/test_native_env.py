@@ -69,6 +69,11 @@ def test_truncation(game):
     assert native["episode"]["l"] == stock["episode"]["l"] and native["lives"] == stock["lives"]
 
 
+def test_a_game_that_waits_for_the_joystick_does_not_stall():
+    stock, native = (play_game(env, 0) for env in both("BeamRider"))
+    assert sum(step[2] for step in native) == sum(step[2] for step in stock) == 3
+
+
 def test_lives_can_be_ignored():
     assert sum(done for _, _, done, _ in play_game(both("MsPacman", terminal_on_life_loss=False)[1], 0)) == 1
 

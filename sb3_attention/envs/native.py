@@ -83,7 +83,8 @@ class NativeAtariVecEnv(VecEnv):
         self.spec, self.render_mode = gym.spec(env_id), None
         self.frame_skip, self.terminal_on_life_loss, self.clip_reward = frame_skip, terminal_on_life_loss, clip_reward
         actions = self.games.ale.get_action_set()
-        self._fire = actions.index(ale_py.Action.FIRE) if ale_py.Action.FIRE in actions else None
+        # As in SB3's FireResetEnv: FIRE, then action 2, since BeamRider and others wait for the joystick too.
+        self._openings = [actions.index(ale_py.Action.FIRE), 2] if ale_py.Action.FIRE in actions else []
         observation_space = gym.spaces.Box(0, 255, (frame_stack, screen_size, screen_size), np.uint8)
         super().__init__(n_envs, observation_space, gym.spaces.Discrete(len(actions)))
         self._t_start = time.time()
@@ -101,16 +102,16 @@ class NativeAtariVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._scores = np.zeros(self.num_envs)
-        self._starting = np.ones(self.num_envs, dtype=bool)
+        self._age = np.zeros(self.num_envs, dtype=int)
         self._stack = np.zeros((self.num_envs, *self.observation_space.shape), np.uint8)  # type: ignore[misc]
         self._stack[:, -1:] = frames
         return self._stack
 
     def step_async(self, actions: np.ndarray) -> None:
         actions = np.array(actions, dtype=np.int64).reshape(self.num_envs)
-        if self._fire is not None:
-            # SB3 presses FIRE in extra steps. ALE steps all games together, so it takes the first action's place.
-            actions[self._starting] = self._fire
+        # SB3 takes extra steps for these. ALE steps all games together, so they replace the agent's first actions.
+        for age, opening in enumerate(self._openings):
+            actions[self._age == age] = opening
         self.games.send(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -132,7 +133,7 @@ class NativeAtariVecEnv(VecEnv):
                 terminal[-1:] = state["final_obs"][index]
                 infos[index]["lives"] = 0 if game_over[index] else int(self._state["lives"][index])
                 infos[index]["episode"] = self._log_game(index, state)
-        self._stack, self._state, self._starting = stack, state, dones.copy()
+        self._stack, self._state, self._age = stack, state, np.where(dones, 0, self._age + 1)
         return stack, (np.sign(rewards) if self.clip_reward else rewards).astype(np.float32), dones, infos
 
     def _log_game(self, index: Any, state: dict[str, np.ndarray]) -> dict[str, float]:
