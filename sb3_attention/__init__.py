@@ -21,6 +21,18 @@ _MODULES = {
         "SSANPolicy",
         "StateAttentionPolicy",
     ),
+    "policies.contrib": ("MaskableASFPolicy", "MaskableTunedPolicy", "RecurrentASFPolicy", "RecurrentTunedPolicy"),
+    "policies.continuous": (
+        "SACASFPolicy",
+        "SACTunedPolicy",
+        "TD3ASFPolicy",
+        "TD3TunedPolicy",
+        "TQCASFPolicy",
+        "TQCTunedPolicy",
+    ),
+    "policies.q_learning": ("DQNASFPolicy", "DQNTunedPolicy", "QRDQNASFPolicy", "QRDQNTunedPolicy"),
+    "policies.export": ("ExportablePolicy", "export_onnx"),
+    "policies.upgrade": ("add_attention",),
     "policies.extractors": ("SelfAttentionCNN",),
     "policies.resolve": ("resolve_policy",),
 }
@@ -39,8 +51,25 @@ if TYPE_CHECKING:
     from sb3_attention.policies.actor_critic import SSADNPolicy as SSADNPolicy
     from sb3_attention.policies.actor_critic import SSANPolicy as SSANPolicy
     from sb3_attention.policies.actor_critic import StateAttentionPolicy as StateAttentionPolicy
+    from sb3_attention.policies.continuous import SACASFPolicy as SACASFPolicy
+    from sb3_attention.policies.continuous import SACTunedPolicy as SACTunedPolicy
+    from sb3_attention.policies.continuous import TD3ASFPolicy as TD3ASFPolicy
+    from sb3_attention.policies.continuous import TD3TunedPolicy as TD3TunedPolicy
+    from sb3_attention.policies.continuous import TQCASFPolicy as TQCASFPolicy
+    from sb3_attention.policies.continuous import TQCTunedPolicy as TQCTunedPolicy
+    from sb3_attention.policies.contrib import MaskableASFPolicy as MaskableASFPolicy
+    from sb3_attention.policies.contrib import MaskableTunedPolicy as MaskableTunedPolicy
+    from sb3_attention.policies.contrib import RecurrentASFPolicy as RecurrentASFPolicy
+    from sb3_attention.policies.contrib import RecurrentTunedPolicy as RecurrentTunedPolicy
+    from sb3_attention.policies.export import ExportablePolicy as ExportablePolicy
+    from sb3_attention.policies.export import export_onnx as export_onnx
     from sb3_attention.policies.extractors import SelfAttentionCNN as SelfAttentionCNN
+    from sb3_attention.policies.q_learning import DQNASFPolicy as DQNASFPolicy
+    from sb3_attention.policies.q_learning import DQNTunedPolicy as DQNTunedPolicy
+    from sb3_attention.policies.q_learning import QRDQNASFPolicy as QRDQNASFPolicy
+    from sb3_attention.policies.q_learning import QRDQNTunedPolicy as QRDQNTunedPolicy
     from sb3_attention.policies.resolve import resolve_policy as resolve_policy
+    from sb3_attention.policies.upgrade import add_attention as add_attention
 else:
     __all__ = sorted(_HOMES)
 

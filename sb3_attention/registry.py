@@ -45,16 +45,44 @@ NETWORKS = {
 @dataclass(frozen=True)
 class Algorithm:
     """
-    An algorithm that can train the policies.
+    An algorithm that can train every one of the networks.
 
     :param name: The zoo's name for it.
+    :param family: How the names of its policy classes start. Empty for ``ActorCriticPolicy``'s.
+    :param actions: The kinds of action space that it takes.
+    :param diversity: Whether it minimises a loss from ``evaluate_actions``, which ``diversity_coef`` needs.
     """
 
     name: str
     class_name: str
+    family: str
+    actions: tuple[str, ...]
+    diversity: bool = False
+    bf16: bool = True
+    in_zoo: bool = True
+
+    def policy_class(self, network: Network) -> str:
+        """The name in ``sb3_attention`` of the class that holds the network."""
+        return f"{self.family}{'ASF' if network.gate else 'Tuned'}Policy" if self.family else network.class_name
 
 
-ALGORITHMS = {algorithm.name: algorithm for algorithm in (Algorithm("ppo", "PPO"), Algorithm("a2c", "A2C"))}
+_DISCRETE = ("Discrete", "MultiDiscrete", "MultiBinary")
+ALGORITHMS = {
+    algorithm.name: algorithm
+    for algorithm in (
+        Algorithm("ppo", "PPO", "", (*_DISCRETE, "Box"), diversity=True),
+        Algorithm("a2c", "A2C", "", (*_DISCRETE, "Box"), diversity=True),
+        Algorithm("trpo", "TRPO", "", (*_DISCRETE, "Box"), bf16=False),
+        Algorithm("maskable_ppo", "MaskablePPO", "Maskable", _DISCRETE, diversity=True, in_zoo=False),
+        Algorithm("ppo_lstm", "RecurrentPPO", "Recurrent", (*_DISCRETE, "Box"), diversity=True),
+        Algorithm("dqn", "DQN", "DQN", ("Discrete",)),
+        Algorithm("qrdqn", "QRDQN", "QRDQN", ("Discrete",)),
+        Algorithm("sac", "SAC", "SAC", ("Box",)),
+        Algorithm("tqc", "TQC", "TQC", ("Box",)),
+        Algorithm("td3", "TD3", "TD3", ("Box",)),
+        Algorithm("ddpg", "DDPG", "TD3", ("Box",)),
+    )
+}
 
 
 def normalise_name(name: str) -> str:

@@ -52,6 +52,35 @@ class Noise(gym.Env):
         return self.observation_space.sample(), float(self.np_random.normal()), self.steps == 5, False, {}
 
 
+class Masked(Noise):
+    """The first logit is masked."""
+
+    def action_masks(self):
+        space = self.action_space
+        return np.arange(spaces.flatdim(space) * (2 if isinstance(space, spaces.MultiBinary) else 1)) > 0
+
+
+class Signs(gym.Env):
+    """One step: two inputs are shown, and the action must follow their signs. Random play earns 0 and perfect play 1."""
+
+    def __init__(self, continuous=False, render_mode=None):
+        self.observation_space = spaces.Box(-1, 1, (2,), np.float32)
+        self.action_space = spaces.Box(-1, 1, (2,), np.float32) if continuous else spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.signs = self.np_random.choice([-1, 1], 2).astype(np.float32)
+        return self.signs, {}
+
+    def step(self, action):
+        if isinstance(self.action_space, spaces.Discrete):
+            action = 2 * np.array(divmod(int(action), 2)) - 1
+        return self.signs, float(np.mean(action * self.signs)), True, False, {}
+
+    def action_masks(self):
+        return np.ones(4, dtype=bool)
+
+
 def pixels(*shape):
     return spaces.Box(0, 255, shape or (2, 44, 52), np.uint8)
 
@@ -69,5 +98,8 @@ def batch(space, size=4):
 
 
 gym.register("Quadrants-v0", Quadrants)
+gym.register("Masked-v0", lambda **_: Masked(floats(), spaces.MultiBinary(2)))
+gym.register("PixelBox-v0", lambda **_: Noise(pixels(), floats(2)))
+gym.register("DictChoices-v0", lambda **_: Noise(spaces.Dict(a=pixels(), b=floats()), spaces.MultiDiscrete([2, 3])))
 gym.register("TinyImage-v0", Quadrants, kwargs={"side": 32})
 gym.register("TupleActions-v0", lambda **_: Noise(floats(), spaces.Tuple([spaces.Discrete(2)] * 2)))

@@ -99,7 +99,7 @@ def deletion(probe: Probe, saliency: th.Tensor) -> np.ndarray:
 
 def _distance(probe: Probe, first: th.Tensor, second: th.Tensor) -> th.Tensor:
     """[B]: the share of probability that moved, or the mean change of a continuous action."""
-    space, change = probe.policy.action_space, (first - second).abs()
+    space, change = probe.actions, (first - second).abs()
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return change.sum(dim=1) / (2 * math.prod(space.shape or ()))
     return change.mean(dim=1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 from torch import nn
 from torch.nn import functional as F
@@ -44,7 +45,11 @@ class Probe:
         self.space = policy.observation_space if self.key is None else policy.observation_space[self.key]
         self.is_image = is_image(self.space, not policy.normalize_images)
         self.size = len(self.inputs)
-        self.n_outputs = count_outputs(policy.action_space) if target == "action" else 1
+        self.actions = policy.action_space
+        if isinstance(policy, MaskableActorCriticPolicy) and isinstance(self.actions, spaces.MultiBinary):
+            # MaskablePPO gives each bit two logits.
+            self.actions = spaces.MultiDiscrete([2] * count_outputs(self.actions))
+        self.n_outputs = count_outputs(self.actions) if target == "action" else 1
         self.state = self._lstm_state(state, episode_start)
         self.masks = None
         if action_masks is not None and target == "action":
@@ -97,10 +102,9 @@ class Probe:
 
     def decision(self, scores: th.Tensor) -> th.Tensor:
         """[B, A]: probabilities (a Q-network's are all on its best action), or the means of continuous actions."""
-        space = self.policy.action_space
-        if isinstance(space, spaces.Box):
+        if isinstance(self.actions, spaces.Box):
             return scores.tanh() if self.policy.squash_output else scores
-        if isinstance(space, spaces.MultiBinary) and self.n_outputs == space.n:
+        if isinstance(self.actions, spaces.MultiBinary):
             return scores.sigmoid()
         groups = self._groups(scores)
         if heads.q_network(self.policy) is not None:
@@ -122,7 +126,7 @@ class Probe:
             index = np.broadcast_to(index, self.size).astype(np.int64)
             return F.one_hot(th.as_tensor(index, device=self.policy.device), self.n_outputs)[:, None].float()
         scores = self.outputs()
-        if isinstance(self.policy.action_space, spaces.Box | spaces.MultiBinary):
+        if isinstance(self.actions, spaces.Box | spaces.MultiBinary):
             # Each output in the direction that it points.
             return th.where(scores < 0, -1.0, 1.0)[:, None]
         return th.cat([F.one_hot(group.argmax(dim=1), group.shape[1]) for group in self._groups(scores)], dim=1)[
@@ -137,7 +141,7 @@ class Probe:
         """The logits of each choice that makes up an action, masked."""
         if self.masks is not None:
             scores = scores.masked_fill(~self.masks, -1e8)
-        space = self.policy.action_space
+        space = self.actions
         return scores.split(space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else self.n_outputs, dim=1)
 
     def _lstm_state(self, state: Any, episode_start: np.ndarray | None) -> heads.LstmState | None:

@@ -1,6 +1,7 @@
 """The papers' maths as plain torch modules. Nothing here knows of SB3."""
 
 from sb3_attention.nn.asf import FocusGate, FocusLayers, ImageASF, RowLinear, VectorASF
+from sb3_attention.nn.diversity import diversity_loss
 from sb3_attention.nn.self_attention import SelfAttention2d
 
-__all__ = ["FocusGate", "FocusLayers", "ImageASF", "RowLinear", "SelfAttention2d", "VectorASF"]
+__all__ = ["FocusGate", "FocusLayers", "ImageASF", "RowLinear", "SelfAttention2d", "VectorASF", "diversity_loss"]

@@ -1,5 +1,7 @@
 """The block in Figure 1 of Manchin, Abbasnejad and van den Hengel 2019, arXiv:1904.03367."""
 
+from typing import Any
+
 import torch as th
 from torch import nn
 from torch.nn import functional as F
@@ -84,4 +86,25 @@ def _attend(query: th.Tensor, key: th.Tensor, content: th.Tensor, scale: float) 
         with th.autocast("cpu", enabled=False):
             return _attend(query.float(), key.float(), content.float(), scale)
     # The kernel needs an axis for heads, and divides by sqrt(width) unless it is given a scale.
-    return F.scaled_dot_product_attention(query[:, None], key[:, None], content[:, None], scale=scale).squeeze(1)
+    fused = F.scaled_dot_product_attention(query[:, None], key[:, None], content[:, None], scale=scale).squeeze(1)
+    if not fused.requires_grad or th.compiler.is_compiling():
+        return fused
+    return _TwiceDifferentiable.apply(fused, query, key, content, scale)
+
+
+class _TwiceDifferentiable(th.autograd.Function):
+    """The fused kernel has no second derivative, which TRPO needs. Under ``create_graph``, differentiate the plain form."""
+
+    @staticmethod
+    def forward(ctx: Any, fused: th.Tensor, query: th.Tensor, key: th.Tensor, content: th.Tensor, scale: float) -> th.Tensor:
+        ctx.save_for_backward(query, key, content)
+        ctx.scale = scale
+        return fused.view_as(fused)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: th.Tensor) -> tuple[th.Tensor | None, ...]:
+        if not th.is_grad_enabled():
+            return gradient, None, None, None, None
+        query, key, content = ctx.saved_tensors
+        weights = th.softmax(ctx.scale * query @ key.mT, dim=-1)
+        return None, *th.autograd.grad(weights @ content, (query, key, content), gradient, create_graph=True), None

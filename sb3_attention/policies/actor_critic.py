@@ -1,4 +1,4 @@
-"""The policies for PPO and A2C. Each takes every argument of SB3's ``ActorCriticPolicy``."""
+"""The policies for PPO, A2C and TRPO. Each takes every argument of SB3's ``ActorCriticPolicy``."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from stable_baselines3.common.torch_layers import MlpExtractor
 from stable_baselines3.common.type_aliases import Schedule
 
 from sb3_attention.nn import RowLinear
+from sb3_attention.nn.diversity import AddLoss, diversity_loss
 from sb3_attention.policies.focus import FocusPolicy
 from sb3_attention.policies.tuned import RawPixels, TunedPolicy
 
@@ -79,6 +80,16 @@ class ActorCriticFocus(FocusPolicy):
         if self.ortho_init:
             self.mlp_extractor.policy_net.init_orthogonal()
 
+    def evaluate_actions(self, *args: Any, **kwargs: Any) -> Any:
+        evaluate = super().evaluate_actions  # type: ignore[misc]
+        if not (self.diversity_coef and th.is_grad_enabled()):
+            return evaluate(*args, **kwargs)
+        gates: list[th.Tensor] = []
+        with self.mlp_extractor.policy_net.gate.register_forward_hook(lambda _gate, _inputs, output: gates.append(output)):
+            values, log_prob, entropy = evaluate(*args, **kwargs)
+        # The algorithm's loss is built from log_prob, so this adds the term without changing the algorithm.
+        return values, AddLoss.apply(log_prob, self.diversity_coef * diversity_loss(gates[0].float())), entropy
+
     def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
         if isinstance(self.action_dist, StateDependentNoiseDistribution):
             return self.action_dist.proba_distribution(self.action_net(latent_pi), self.log_std, latent_pi.mean(dim=1))
@@ -94,6 +105,8 @@ class ASFPolicy(ActorCriticFocus, ActorCriticPolicy, RawPixels):  # type: ignore
     :param per_action: ``False`` gives State Attention.
     :param gate_over: ``"positions"`` of conv3's map (the default for an image) or ``"features"``.
     :param gate_activation: ``"sigmoid"`` (the default if there is an image) or ``"softmax"``.
+    :param diversity_coef: The weight of the authors' loss term that keeps gates apart. Their code uses 0.1.
+    :param precision: ``"bf16"`` runs updates under autocast.
     """
 
 

@@ -56,10 +56,24 @@ def value(policy: Any, obs: PyTorchObs, state: LstmState | None = None) -> th.Te
             lstm = policy.lstm_actor if policy.shared_lstm else policy.lstm_critic
             features = policy.critic(features) if lstm is None else lstm(features[None], state)[0][0]
         return policy.value_net(policy.mlp_extractor.forward_critic(features))
+    return _value_of(policy, obs, scores(policy, obs))
+
+
+def scores_and_value(policy: Any, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+    """Both, for a feed-forward policy, with one pass through whatever they share."""
+    if hasattr(policy, "mlp_extractor") and policy.share_features_extractor:
+        latent_pi, latent_vf = policy.mlp_extractor(_features(policy, obs, policy.features_extractor))
+        return policy.action_net(latent_pi), policy.value_net(latent_vf)
+    found = scores(policy, obs)
+    return found, value(policy, obs) if hasattr(policy, "mlp_extractor") else _value_of(policy, obs, found)
+
+
+def _value_of(policy: Any, obs: PyTorchObs, scores: th.Tensor) -> th.Tensor:
+    """An off-policy agent's value is that of its best action."""
     if q_network(policy) is not None:
-        return scores(policy, obs).amax(dim=1, keepdim=True)
-    action, critic = scores(policy, obs).tanh().detach(), policy.critic
-    pair = th.cat([critic.extract_features(obs, critic.features_extractor), action], dim=1)
+        return scores.amax(dim=1, keepdim=True)
+    critic = policy.critic
+    pair = th.cat([critic.extract_features(obs, critic.features_extractor), scores.tanh().detach()], dim=1)
     return th.cat([network(pair) for network in critic.q_networks], dim=1).mean(dim=1, keepdim=True)
 
 

@@ -9,10 +9,12 @@ from stable_baselines3.common.preprocessing import is_image_space, is_image_spac
 from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 import sb3_attention
+from sb3_attention.errors import InputError
+from sb3_attention.policies.compatibility import check_options
 from sb3_attention.policies.extractors import SelfAttentionCNN
 from sb3_attention.policies.focus import FocusPolicy
-from sb3_attention.policies.spaces import check_image, count_outputs, image_keys, is_image
-from sb3_attention.registry import NETWORKS, find_algorithm, find_network
+from sb3_attention.policies.spaces import check_image, count_outputs, describe, image_keys, is_image
+from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, find_network
 
 
 def resolve_policy(
@@ -28,17 +30,35 @@ def resolve_policy(
     :raises ValueError: If the combination cannot work. The message says what would.
     """
     network = find_network(name)
-    find_algorithm(algo)
+    algorithm = find_algorithm(algo)
     if isinstance(env, str):
         env = gym.make(env)
         env.close()
-    kwargs = merge_kwargs({}, policy_kwargs or {})
-    count_outputs(env.action_space)
+    own: dict[str, Any] = {}
+    # The other families have one class for several names, so the name's settings go in the arguments.
+    if algorithm.family and network.variant:
+        own["features_extractor_kwargs"] = {"variant": network.variant}
+    if algorithm.family and network.gate == "state":
+        own["per_action"] = False
+    kwargs = merge_kwargs(own, policy_kwargs or {})
+    check_options(algorithm, kwargs)
+    _check_actions(algorithm, env.action_space)
     space, normalized = _as_the_policy_sees(env.observation_space), not kwargs.get("normalize_images", True)
     own_cnn = is_image(space, normalized) and kwargs.get("features_extractor_class") is None
     if own_cnn or (network.variant and not image_keys(space, normalized)):
         check_image(space, normalized)
-    return getattr(sb3_attention, network.class_name), kwargs
+    return getattr(sb3_attention, algorithm.policy_class(network)), kwargs
+
+
+def _check_actions(algorithm: Algorithm, space: gym.Space) -> None:
+    count_outputs(space)
+
+    def takes(each: Algorithm) -> bool:
+        return isinstance(space, tuple(getattr(gym.spaces, kind) for kind in each.actions))
+
+    if not takes(algorithm):
+        able = ", ".join(other.class_name for other in ALGORITHMS.values() if takes(other))
+        raise InputError(f"{algorithm.class_name} cannot act in {describe(space)}. Use one of: {able}.")
 
 
 def merge_kwargs(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies.extractors import SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.compatibility import check_builder
+from sb3_attention.policies.extractors import VARIANTS, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
 from sb3_attention.policies.loading import refuse_mismatched_layers
 from sb3_attention.policies.precision import set_precision
 from sb3_attention.policies.spaces import check_not_misshapen_image, count_outputs, is_image
@@ -24,14 +25,18 @@ class RawPixels(BaseModel):
     List it after the SB3 class, which reaches ``extract_features`` through ``super()`` in places.
     """
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Once, because it scans the space's bounds, which torch.compile cannot trace.
+        self._scales_pixels = self.normalize_images and is_image_space(self.observation_space)
+
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
         # A subclass with its own `forward` expects SB3's floats.
         if (
             type(features_extractor).forward is TunedCNN.forward
             and isinstance(obs, th.Tensor)
             and obs.dtype == th.uint8
-            and self.normalize_images
-            and is_image_space(self.observation_space)
+            and self._scales_pixels
         ):
             return features_extractor(obs)
         return super().extract_features(obs, features_extractor)
@@ -44,6 +49,8 @@ class TunedPolicy(BasePolicy):
     :param precision: ``"bf16"`` runs updates under autocast.
     """
 
+    #: Which algorithms can train it. See ``Algorithm.family``.
+    family: ClassVar[str] = ""
     #: The self-attention variant, unless ``features_extractor_kwargs`` names another.
     variant: ClassVar[str | None] = None
     #: The default ``net_arch`` on images. SB3 gives it to ``NatureCNN`` alone, and not to subclasses.
@@ -52,6 +59,7 @@ class TunedPolicy(BasePolicy):
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, lr_schedule: Schedule, *args: Any, **kwargs: Any
     ) -> None:
+        check_builder(self, kwargs)
         self.n_outputs = count_outputs(action_space)
         sb3_init = super().__init__
         names = list(inspect.signature(sb3_init).parameters)[3:]
@@ -68,9 +76,12 @@ class TunedPolicy(BasePolicy):
     def _complete(self, space: spaces.Space, kwargs: dict[str, Any]) -> dict[str, Any]:
         """Fill in the arguments for SB3's constructor."""
         self._choose_torso(space, kwargs)
+        self._default_net_arch(kwargs)
+        return kwargs
+
+    def _default_net_arch(self, kwargs: dict[str, Any]) -> None:
         if kwargs.get("net_arch") is None and issubclass(kwargs.get("features_extractor_class", object), TunedCNN):
             kwargs["net_arch"] = list(self.cnn_net_arch)
-        return kwargs
 
     def _choose_torso(self, space: spaces.Space, kwargs: dict[str, Any]) -> None:
         # A copy, because SB3 writes to it.
@@ -79,9 +90,9 @@ class TunedPolicy(BasePolicy):
             torso_kwargs["variant"] = torso_kwargs.get("variant") or self.variant
         named = kwargs.pop("features_extractor_class", None)
         if named is not None:
-            if self.variant and not issubclass(named, SelfAttentionCNN | TunedCombinedExtractor):
+            if torso_kwargs.get("variant") in VARIANTS and not issubclass(named, SelfAttentionCNN | TunedCombinedExtractor):
                 raise InputError(
-                    f"features_extractor_class={named.__name__} would replace the self-attention of {type(self).__name__}. "
+                    f"features_extractor_class={named.__name__} would replace the self-attention that was asked for. "
                     "Leave it out, or use 'asf' or 'baseline', which work over any extractor."
                 )
             kwargs["features_extractor_class"] = named

@@ -103,15 +103,18 @@ def _policy(folder: RunFolder, env: str) -> str:
     if folder.args.get("policy"):
         return str(folder.args["policy"])
     named, kwargs = str(folder.config.get("policy", UNKNOWN)), str(folder.config.get("policy_kwargs", ""))
+    variant = re.search(r"""variant['"]?\s*[=:]\s*['"](\w+)""", kwargs)
     if named.startswith("sb3_attention."):
-        return next((name for name, network in NETWORKS.items() if named.endswith(f".{network.class_name}")), named)
+        found = next((name for name, network in NETWORKS.items() if named.endswith(f".{network.class_name}")), None)
+        if named.endswith("ASFPolicy") and found != "san-asf":
+            return "state-attention" if re.search(r"per_action\W+False", kwargs) else "asf"
+        return found or (variant[1].lower() if variant else "baseline")
     is_stock = re.fullmatch(r"(stable_baselines3\..*|sb3_contrib\..*|(Mlp|Cnn|MultiInput|Linear)(Lstm)?Policy)", named)
     if not is_stock or (named.startswith("Mlp") and atari_wrapper_kwargs(folder.config) is not None and game_of(env)):
         return named
     extractor = re.search(r"""features_extractor_class['"]?\s*[=:]\s*(?:\w+\()?['"]?([\w.]+)""", kwargs)
     name = extractor[1].split(".")[-1] if extractor else "NatureCNN"
     if name == "SelfAttentionCNN":
-        variant = re.search(r"""variant['"]?\s*[=:]\s*['"](\w+)""", kwargs)
         return variant[1].lower() if variant else "san"
     return "baseline" if name in ("NatureCNN", "FlattenExtractor", "CombinedExtractor") else name
 

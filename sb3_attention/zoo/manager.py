@@ -69,7 +69,7 @@ class PolicyManager(ExperimentManager):
             hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper = super()._preprocess_hyperparams(hyperparams)
             with self._trial_env() as env:
                 if self.args.fast and self.args.policy and self.args.precision is None:
-                    self.args.precision = "bf16" if bf16_pays(env.observation_space, self.device) else "fp32"
+                    self.args.precision = "bf16" if bf16_pays(self.algo, env.observation_space, self.device) else "fp32"
                 if self.args.policy:
                     self._choose_policy(hyperparams, env)
                 self.trial_model = (self._try_loading if self.continue_training else self._try_building)(hyperparams, env)

@@ -33,7 +33,7 @@ def native_env_kwargs(args: argparse.Namespace, hyperparams: dict[str, Any]) -> 
     return {"frame_stack": hyperparams.get("frame_stack") or 1, "env_kwargs": env_kwargs, **wrapper_kwargs}
 
 
-def bf16_pays(observation_space: spaces.Space, device: Any) -> bool:
-    """It pays for convolutions on a CPU that has it. Small vector networks lose, and GPUs have not been measured."""
+def bf16_pays(algo: str, observation_space: spaces.Space, device: Any) -> bool:
+    """It pays for PPO's large batches of images on a CPU that has it. GPUs and other algorithms have not been measured."""
     has_image = is_image(observation_space) or bool(image_keys(observation_space))
-    return has_image and get_device(device).type == "cpu" and cpu_has_bf16()
+    return algo == "ppo" and has_image and get_device(device).type == "cpu" and cpu_has_bf16()

@@ -33,3 +33,14 @@ def test_a_zero_start_is_the_identity():
     assert th.equal(SelfAttention2d(8, zero_init=True)(x), x)
     with pytest.raises(ValueError, match="residual"):
         SelfAttention2d(8, zero_init=True, residual=False)
+
+
+def test_second_derivatives():
+    block = equations.scrambled(SelfAttention2d(4, scale=0.7))
+    x = th.randn(2, 4, 2, 3, dtype=th.float64, requires_grad=True)
+    inputs = [x, block.f1.weight, block.f2.weight, block.g1.weight]
+
+    def gradient(output):
+        return th.cat([each.flatten() for each in th.autograd.grad(output.square().sum(), inputs, create_graph=True)])
+
+    equations.assert_same_function(gradient(block(x)), gradient(x + equations.attended(block, x, 0.7)), inputs)

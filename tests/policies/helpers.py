@@ -1,8 +1,41 @@
+import sb3_contrib
+import stable_baselines3
 import torch as th
+from gymnasium import spaces
 from stable_baselines3 import PPO
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention import resolve_policy
-from tests.envs import Noise, batch, pixels
+from sb3_attention.registry import ALGORITHMS
+from tests.envs import Masked, Noise, batch, floats, pixels
+
+ACTIONS = {
+    "Discrete": spaces.Discrete(3),
+    "MultiDiscrete": spaces.MultiDiscrete([2, 3]),
+    "MultiBinary": spaces.MultiBinary(2),
+    "Box": floats(2),
+}
+
+
+def algorithm_class(algo):
+    name = ALGORITHMS[algo].class_name
+    return getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
+
+
+def small_model(algo, name, space=None, actions=None, use_sde=False, **policy_kwargs):
+    """A model of any algorithm that makes a few updates in 16 steps."""
+    algorithm, actions = algorithm_class(algo), ACTIONS[actions or ALGORITHMS[algo].actions[0]]
+    env = (Masked if algo == "maskable_ppo" else Noise)(pixels(1, 44, 36) if space is None else space, actions)
+    kwargs = {"use_sde": True} if use_sde else {}
+    if issubclass(algorithm, OffPolicyAlgorithm):
+        kwargs |= dict(buffer_size=32, learning_starts=4, batch_size=4, train_freq=4, gradient_steps=1)
+    else:
+        kwargs |= {"a2c": {}, "trpo": dict(batch_size=8, n_critic_updates=1, cg_max_steps=3)}.get(
+            algo, dict(batch_size=8, n_epochs=1)
+        )
+        kwargs["n_steps"] = 8
+    policy, policy_kwargs = resolve_policy(name, algorithm, env, policy_kwargs)
+    return algorithm(policy, env, policy_kwargs=policy_kwargs, seed=0, **kwargs)
 
 
 def small_ppo(name, space=None, actions=None, **policy_kwargs):

@@ -108,3 +108,14 @@ def test_two_commands_never_train_one_run(tmp_path):
         (tmp_path / "waiting").unlink()
         assert "2 run(s) of 1 method(s)" in first.communicate()[0]
     assert len(trial.trace()) == 20
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_the_replay_buffer_is_kept_or_marked_as_lost(tmp_path, keep):
+    dqn = {"buffer_size": 500, "learning_starts": 10, "train_freq": 10, "gradient_steps": 1}
+    zoo_args = ["--eval-freq", -1, *["--save-replay-buffer"] * keep]
+    trial = Trial(tmp_path, {95: "term_command"}, dqn, algo="dqn", zoo_args=zoo_args)
+    trial.run(check=False)
+    trial.run()
+    assert (trial.trace()[-1]["steps"], trial.trace()[-1]["buffer"]) == (290, 290 if keep else 190)
+    assert ("lost its replay buffer" in trial.run("--status").stdout) != keep

@@ -9,6 +9,7 @@ from stable_baselines3 import PPO
 import tests.envs  # noqa: F401
 from sb3_attention import ASFPolicy, SADNPolicy, StateAttentionPolicy
 from sb3_attention.hyperparams_path import CONFS
+from sb3_attention.zoo.agent import Agent
 from tests.commands import SHORT, cli, refusal
 
 PACMAN = "MsPacmanNoFrameskip-v4"
@@ -93,6 +94,8 @@ def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(monkeypatch, 
         ("--policy asf --env TupleActions-v0", "not supported"),
         ("--policy asf --env cartpole-v1", "Did you mean 'CartPole-v1'"),
         ("--policy asf --algo ars", "Use one of: PPO"),
+        ("--policy asf --algo sac", "SAC cannot act in Discrete(2). Use one of: PPO"),
+        ("--policy asf -params policy:CnnPolicy", "quote its text"),
         ("--policy asf -i missing.zip", "missing.zip is not one"),
         ("--policy asf -conf missing.yml", "missing.yml"),
         ("--policy asf -conf asf", "Hyperparameters not found"),
@@ -112,3 +115,19 @@ def test_help_lists_the_zoos_flags_and_ours(capsys):
         cli("train", "--help")
     out = capsys.readouterr().out
     assert "--policy NAME" in out and "--vec-env" in out
+
+
+@pytest.mark.parametrize(
+    "algo, env, name, params, check",
+    [
+        ("dqn", "PongNoFrameskip-v4", "san", ["buffer_size:64", "learning_starts:8"], lambda policy: policy.net_arch == []),
+        ("sac", "Pendulum-v1", "asf", ["learning_starts:16"], lambda policy: policy.net_arch == [256, 256]),
+        ("ppo", "Pendulum-v1", "asf", ["n_steps:8"], lambda policy: policy.use_sde),
+        ("ppo_lstm", "CartPoleNoVel-v1", "asf", ["n_epochs:1"], lambda policy: policy.lstm_output_dim == 64),
+        ("qrdqn", "CartPole-v1", "state-attention", ["train_freq:8"], lambda policy: policy.n_quantiles == 10),
+    ],
+)
+def test_other_algorithms_keep_the_zoos_tuned_arguments(algo, env, name, params, check):
+    cli("train", "--algo", algo, "--env", env, "--policy", name, "-n", 32, "--eval-freq", -1, "-params", *params)
+    agent = Agent.load(f"logs/{name}")
+    assert agent.name == name and check(agent.model.policy)

@@ -1,0 +1,48 @@
+"""Refusing a policy that its algorithm cannot train."""
+
+import inspect
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from sb3_attention.errors import InputError
+from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm
+
+
+def check_options(algorithm: Algorithm, policy_kwargs: dict[str, Any]) -> None:
+    if policy_kwargs.get("diversity_coef") and not algorithm.diversity:
+        able = ", ".join(other.class_name for other in ALGORITHMS.values() if other.diversity)
+        raise InputError(
+            f"{algorithm.class_name} has no loss to which diversity_coef can be added. Leave it out, or use: {able}."
+        )
+    if policy_kwargs.get("precision") == "bf16" and not algorithm.bf16:
+        raise InputError(f"{algorithm.class_name}'s second derivatives need precision='fp32'. PPO can use 'bf16'.")
+
+
+def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
+    """
+    Check a policy against the algorithm that is building it, if one is.
+
+    SB3 does not tell a policy its algorithm. Without this look at the call stack, a wrong pair would end
+    in an AttributeError, or silently drop a loss term. Nothing but these refusals depends on it.
+    """
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "_setup_model":
+        frame = frame.f_back
+    builder = frame.f_locals.get("self") if frame else None
+    if not isinstance(builder, BaseAlgorithm) or builder.policy_class is not type(policy):
+        return
+    try:
+        algorithm = find_algorithm(type(builder))
+    except InputError:
+        if type(builder).__module__.startswith("sb3_contrib."):
+            raise
+        # A user's own algorithm may know what to do with it.
+        return
+    if algorithm.family != policy.family:
+        asf = algorithm.policy_class(NETWORKS["asf"])
+        raise InputError(
+            f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {asf} for ASF, "
+            f"or resolve_policy(name, {algorithm.class_name}, env) for any network."
+        )
+    check_options(algorithm, policy_kwargs)

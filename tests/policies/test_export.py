@@ -1,0 +1,66 @@
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch as th
+from gymnasium import spaces
+
+from sb3_attention import ExportablePolicy, export_onnx
+from sb3_attention.registry import ALGORITHMS, NETWORKS
+from tests import equations
+from tests.envs import batch, floats, pixels
+from tests.policies.helpers import small_model
+from tests.policies.test_algorithms import DICT
+
+pytestmark = pytest.mark.slow
+ONE_OF_EACH_FAMILY = {row.family: algo for algo, row in ALGORITHMS.items() if row.family not in ("", "Recurrent")}.values()
+CASES = [
+    *(("ppo", name, pixels(), {}) for name in NETWORKS),
+    *((algo, "san-asf", pixels(), {}) for algo in ONE_OF_EACH_FAMILY),
+    ("ppo", "san-asf", DICT, dict(share_features_extractor=False)),
+    ("ppo", "asf", spaces.Discrete(4), dict(actions="MultiDiscrete")),
+    ("sac", "asf", floats(), dict(use_sde=True, precision="bf16")),
+]
+
+
+@pytest.mark.parametrize("algo, name, space, options", CASES)
+def test_onnxruntime_and_the_compiler_agree_with_torch(algo, name, space, options, tmp_path):
+    model = small_model(algo, name, space, **options)
+    equations.scrambled(model.policy, 0.01).float()
+    export_onnx(model, tmp_path / "policy.onnx")
+    session, module = onnxruntime.InferenceSession(tmp_path / "policy.onnx"), ExportablePolicy(model)
+    th.compiler.reset()
+    # Elsewhere SB3's own preprocessing breaks the graph.
+    one_graph = algo.endswith("ppo") and isinstance(space, spaces.Box)
+    compiled = th.compile(module, backend="aot_eager", fullgraph=one_graph)
+    for size in (1, 5):
+        obs = batch(space, size)
+        feed = {f"obs_{key}": value for key, value in obs.items()} if isinstance(obs, dict) else {"obs": obs}
+        scores, value = session.run(["scores", "value"], feed)
+        tensor = model.policy.obs_to_tensor(obs)[0]
+        with th.no_grad():
+            th.testing.assert_close(module(tensor), (th.tensor(scores), th.tensor(value)), atol=1e-4, rtol=0)
+            if size > 1:
+                th.testing.assert_close(compiled(tensor), module(tensor))
+        # Against SB3's own way to an action.
+        actions = model.predict(obs, deterministic=True)[0]
+        if isinstance(model.action_space, spaces.Discrete):
+            assert np.array_equal(scores.argmax(axis=1), actions)
+        elif isinstance(model.action_space, spaces.Box):
+            np.testing.assert_allclose(np.tanh(scores), actions, atol=1e-4)
+
+
+@pytest.mark.skipif(shutil.which("g++") is None, reason="the default compiler needs a C++ toolchain")
+def test_the_default_compiler_gives_the_same_outputs_and_gradients():
+    module, obs = ExportablePolicy(small_model("ppo", "san-asf", pixels())), th.as_tensor(batch(pixels()))
+    results = []
+    for each in (module, th.compile(module)):
+        outputs = th.cat(each(obs), dim=1)
+        results.append([outputs, *th.autograd.grad(outputs.sum(), list(module.parameters()))])
+    th.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+
+
+def test_a_recurrent_policy_is_refused():
+    with pytest.raises(ValueError, match="feed-forward"):
+        ExportablePolicy(small_model("ppo_lstm", "asf", floats()))
