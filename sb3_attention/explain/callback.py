@@ -72,7 +72,7 @@ class AttentionCallback(BaseCallback):
         first = probe.rows(slice(1))
         for method in ("grad-cam", "attention"):
             if probe.is_image and method in maps.available_methods(probe):
-                values = maps.saliency_of(first, method, first.choose())[0].cpu().numpy()
+                values = canvas.stretched(maps.saliency_of(first, method, first.choose())[0].cpu().numpy())
                 self._record_picture(method, canvas.in_red(canvas.backdrop(maps.frames_of(first)[-1], 252), values))
 
     def _record_picture(self, name: str, picture: canvas.Picture) -> None:

@@ -61,6 +61,11 @@ def _enlarged(values: np.ndarray, size: tuple[int, int], resample: Image.Resampl
     return np.asarray(Image.fromarray(values.astype(np.float32)).resize(size, resample))
 
 
+def stretched(values: np.ndarray) -> np.ndarray:
+    """From the weakest value to the strongest. A map that is high everywhere would paint the whole frame red."""
+    return (values - values.min()) / (np.ptp(values) or 1)
+
+
 def in_red(picture: Picture, values: np.ndarray, dim: float = 1.0) -> Picture:
     """A map from 0 to 1 added to the red channel, as in the self-attention paper."""
     pixels = np.asarray(picture, np.float32) * dim
@@ -93,7 +98,7 @@ def matrix(values: np.ndarray, scale: Scale, rows: Sequence[str], columns: Seque
     for (down, across), value in np.ndenumerate(values if roomy else []):
         centre = (width * across + width // 2, height * down + height // 2)
         ink = "black" if np.dot(np.asarray(cells.getpixel(centre)), (0.3, 0.6, 0.1)) > 130 else "white"
-        ImageDraw.Draw(cells).text(centre, f"{value:.2f}", ink, _font(13), "mm")
+        ImageDraw.Draw(cells).text(centre, f"{round(value, 2) + 0:.2f}", ink, _font(13), "mm")
     names = [text(name, width, 14, 2) if roomy else text(name, 130, 14).rotate(90, expand=True) for name in columns]
     names = [row([Image.new("RGB", (0, 0)), name], width - name.width) for name in names]
     labels = [row([text(name, 190), Image.new("RGB", (0, height))], 0) for name in rows]

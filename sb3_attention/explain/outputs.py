@@ -105,7 +105,13 @@ def _write_video(path: Path, views: list[View], steps: Iterator[Step]) -> None:
     """Frames go straight to ffmpeg, so memory does not grow with the length."""
     # One palette for a whole GIF would make ffmpeg hold every frame.
     palettes = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
-    gif = {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-filter_complex", palettes], "quality": None}
+    gif = {
+        "codec": "gif",
+        "pix_fmt_out": "pal8",
+        "output_params": ["-filter_complex", palettes],
+        "quality": None,
+        "ffmpeg_log_level": "error",
+    }
     with contextlib.ExitStack() as stack:
         writer = None
         for step in steps:

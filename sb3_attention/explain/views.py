@@ -102,7 +102,7 @@ class View:
             return self._matrix(step, sight)
         if self.shows_gates and self.action is None:
             return self._focuses(step, sight)
-        frames, saliency = maps.frames_of(self.probe(sight), self.n_frames), self.saliency(sight)
+        frames, saliency = maps.frames_of(self.probe(sight), self.n_frames), canvas.stretched(self.saliency(sight))
         caption = f"step {step.index}, {self._subject(sight)}"
         if not self.options.per_frame:
             # A bright red sprite would hide the map, so the colour screen is dimmed.

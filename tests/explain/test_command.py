@@ -26,7 +26,9 @@ def test_the_map_goes_into_the_red_channel_of_the_newest_frame(trained, tmp_path
     tile = np.asarray(Image.open(tmp_path / "a.png"))[-260:-8, 8:260][1::3, 1::3].astype(int)
     grey = arrays["observation"][-1, -1]
     assert np.array_equal(tile[..., 1], grey) and np.array_equal(tile[..., 2], grey)
-    np.testing.assert_allclose(tile[..., 0], (grey + 255 * expected[-1]).clip(0, 255), atol=1.5)
+    np.testing.assert_allclose(
+        tile[..., 0], (grey + 255 * (expected[-1] - expected[-1].min()) / np.ptp(expected[-1])).clip(0, 255), atol=1.5
+    )
 
 
 @pytest.mark.parametrize(

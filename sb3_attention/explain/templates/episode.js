@@ -106,10 +106,12 @@ function drawPicture(panel, run, step, image) {
   } else if (!maps) {
     note.textContent = "This policy has no such map.";
   } else if (run.isImage) {
-    overlay(canvas, maps.rows[maps.index], maps.shape, $("method").value === "perturbation");
-    const top = largest(maps.rows[maps.index]);
+    const values = maps.rows[maps.index];
+    // A map that is high everywhere would paint the whole frame red.
+    const [top, floor] = [largest(values), maps.signed ? 0 : Math.min(...values)];
+    overlay(canvas, values.map((value) => value - floor), maps.shape, $("method").value === "perturbation");
     note.textContent = `${$("method").value} for ${maps.names[maps.index]}. ` +
-      (top ? `Full red is ${brief(top)}${maps.signed ? " above the mean, and full blue as far below" : ""}.` : "The map is all zero.") +
+      (top ? `Full red is ${brief(top)}${maps.signed ? " above the mean, and full blue as far below" : `, and no red is ${brief(floor)}`}.` : "The map is all zero.") +
       (block ? " Click a position to see what it attends to." : "");
   } else {
     drawMatrix(table, run.inputs, maps);
