@@ -107,3 +107,11 @@ def test_plain_sb3_code_evaluates_whole_games():
 def test_refuses_what_it_would_play_differently(env_id, kwargs):
     with pytest.raises(ValueError, match="native environment"):
         NativeAtariVecEnv(env_id, env_kwargs=kwargs)
+
+
+@pytest.mark.parametrize("action", [-1, 6])
+def test_an_action_out_of_range_is_an_error(action):
+    env = NativeAtariVecEnv("PongNoFrameskip-v4")
+    env.reset()
+    with pytest.raises(ValueError, match=r"Discrete\(6\)"):
+        env.step(np.array([action]))

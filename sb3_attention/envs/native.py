@@ -109,6 +109,9 @@ class NativeAtariVecEnv(VecEnv):
 
     def step_async(self, actions: np.ndarray) -> None:
         actions = np.array(actions, dtype=np.int64).reshape(self.num_envs)
+        if actions.min() < 0 or actions.max() >= self.games.single_action_space.n:  # type: ignore[attr-defined]
+            # ALE would wait for ever.
+            raise ValueError(f"The actions {actions.tolist()} are not all in {self.action_space}.")
         # SB3 takes extra steps for these. ALE steps all games together, so they replace the agent's first actions.
         for age, opening in enumerate(self._openings):
             actions[self._age == age] = opening

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from sb3_attention.errors import InputError
 from sb3_attention.nn import SelfAttention2d
 from sb3_attention.policies.loading import refuse_mismatched_layers
-from sb3_attention.policies.spaces import check_image, describe, image_keys, image_shape, is_channels_first
+from sb3_attention.policies.spaces import check_image, check_image_keys, image_keys, image_shape, is_channels_first
 from sb3_attention.registry import normalise_name
 
 
@@ -48,7 +48,7 @@ class TunedCNN(NatureCNN):
     def __init__(
         self, observation_space: spaces.Space, features_dim: int | None = 512, normalized_image: bool = False
     ) -> None:
-        check_image(observation_space, normalized_image)
+        check_image(observation_space)
         assert isinstance(observation_space, spaces.Box)
         channels, height, width = image_shape(observation_space)
         self.channels_first = is_channels_first(observation_space)
@@ -142,9 +142,12 @@ class TunedCombinedExtractor(CombinedExtractor):
         **attention_kwargs: Any,
     ) -> None:
         images = image_keys(observation_space, normalized_image)
-        if variant and not images:
-            keys = "; ".join(f"{key!r} is {describe(part)}" for key, part in observation_space.spaces.items())
-            raise InputError(f"Self-attention needs an image, but no key holds one ({keys}). Use 'asf' or 'baseline'.")
+        if variant:
+            check_image_keys(observation_space, normalized_image)
+        if unknown := attention_kwargs.keys() - ({"inner_channels", "scale", "zero_init"} if variant else set()):
+            raise InputError(
+                f"The extractor for a Dict does not take {', '.join(sorted(unknown))}. Its width is cnn_output_dim."
+            )
         torso: Callable[..., TunedCNN] = SelfAttentionCNN if variant else TunedCNN
         kwargs = {**attention_kwargs, "variant": variant} if variant else attention_kwargs
         extractors, size = {}, 0

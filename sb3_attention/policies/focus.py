@@ -39,7 +39,7 @@ class FocusPolicy(TunedPolicy):
         has_image = is_image(space, normalized) or image_keys(space, normalized)
 
         self.per_action = kwargs.pop("per_action", self.per_action)
-        self.diversity_coef = kwargs.pop("diversity_coef", 0.0)
+        self.diversity_coef = float(kwargs.pop("diversity_coef", None) or 0)
         if self.diversity_coef and not self.per_action:
             raise InputError("diversity_coef keeps the actions' gates apart, and State Attention has only one. Use 'asf'.")
         self.gate_activation = kwargs.pop("gate_activation", None) or ("sigmoid" if has_image else "softmax")

@@ -13,7 +13,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.policies.compatibility import check_options
 from sb3_attention.policies.extractors import SelfAttentionCNN
 from sb3_attention.policies.focus import FocusPolicy
-from sb3_attention.policies.spaces import check_image, count_outputs, describe, image_keys, is_image
+from sb3_attention.policies.spaces import check_image, check_image_keys, count_outputs, describe, is_image
 from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, find_network
 
 
@@ -45,8 +45,10 @@ def resolve_policy(
     _check_actions(algorithm, env.action_space)
     space, normalized = _as_the_policy_sees(env.observation_space), not kwargs.get("normalize_images", True)
     own_cnn = is_image(space, normalized) and kwargs.get("features_extractor_class") is None
-    if own_cnn or (network.variant and not image_keys(space, normalized)):
-        check_image(space, normalized)
+    if network.variant and isinstance(space, gym.spaces.Dict):
+        check_image_keys(space, normalized)
+    elif network.variant or own_cnn:
+        check_image(space)
     return getattr(sb3_attention, algorithm.policy_class(network)), kwargs
 
 

@@ -13,8 +13,8 @@ MIN_SIDE = 36
 
 
 def is_channels_first(space: spaces.Box) -> bool:
-    """SB3 puts the channels of pixels first, but leaves other images as they come."""
-    return is_image_space(space) or space.shape[0] <= space.shape[2]
+    """SB3 puts the channels of pixels first, but leaves other images as they come. A narrow last axis is channels."""
+    return is_image_space(space) or space.shape[2] >= min(space.shape[0], MIN_SIDE)
 
 
 def image_shape(space: spaces.Box) -> tuple[int, ...]:
@@ -36,21 +36,33 @@ def image_keys(space: spaces.Space, normalized_image: bool = False) -> list[str]
     return [key for key, part in space.spaces.items() if is_image_space(part, normalized_image=normalized_image)]
 
 
-def check_image(space: spaces.Space, normalized_image: bool = False) -> None:
+def check_image(space: spaces.Space) -> None:
     """Refuse what the convolutions cannot read."""
     check_not_misshapen_image(space)
-    if not is_image(space, normalized_image):
+    if not isinstance(space, spaces.Box) or len(space.shape) != 3:
         raise InputError(
             f"Self-attention needs an image, but the observation is {describe(space)}. "
             "Use 'asf', 'state-attention' or 'baseline', which also take vectors."
         )
-    assert isinstance(space, spaces.Box)
     _, height, width = image_shape(space)
     if min(height, width) < MIN_SIDE:
         raise InputError(
             f"The image is {height}x{width}, too small for the convolutions, which need {MIN_SIDE}x{MIN_SIDE} or more. "
             "Enlarge it (gymnasium.wrappers.ResizeObservation), or flatten it (FlattenObservation) and use 'asf'."
         )
+
+
+def check_image_keys(space: spaces.Dict, normalized_image: bool = False) -> None:
+    """Refuse a Dict in which self-attention would have no image, or would miss one."""
+    images = image_keys(space, normalized_image)
+    if missed := [key for key, part in space.spaces.items() if is_image(part) and key not in images]:
+        raise InputError(
+            f"SB3 flattens the key {missed[0]!r}, as it does not hold uint8 pixels from 0 to 255. "
+            "If it is an image that is already normalised, pass normalize_images=False in policy_kwargs."
+        )
+    if not images:
+        keys = "; ".join(f"{key!r} is {describe(part)}" for key, part in space.spaces.items())
+        raise InputError(f"Self-attention needs an image, but no key holds one ({keys}). Use 'asf' or 'baseline'.")
 
 
 def check_not_misshapen_image(space: spaces.Space) -> None:

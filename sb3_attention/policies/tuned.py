@@ -57,9 +57,17 @@ class TunedPolicy(BasePolicy):
     cnn_net_arch: ClassVar[tuple[int, ...]] = ()
 
     def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, lr_schedule: Schedule, *args: Any, **kwargs: Any
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule | None = None,
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
         check_builder(self, kwargs)
+        # Only after that check, because ARS passes no schedule.
+        if lr_schedule is None:
+            raise TypeError(f"{type(self).__name__} needs an lr_schedule.")
         self.n_outputs = count_outputs(action_space)
         sb3_init = super().__init__
         names = list(inspect.signature(sb3_init).parameters)[3:]
@@ -75,6 +83,10 @@ class TunedPolicy(BasePolicy):
 
     def _complete(self, space: spaces.Space, kwargs: dict[str, Any]) -> dict[str, Any]:
         """Fill in the arguments for SB3's constructor."""
+        if gated := kwargs.keys() & {"per_action", "gate_over", "gate_activation", "diversity_coef"}:
+            raise InputError(
+                f"{type(self).__name__} has no gate for {', '.join(sorted(gated))} to set. Use 'asf' or 'san-asf'."
+            )
         self._choose_torso(space, kwargs)
         self._default_net_arch(kwargs)
         return kwargs
@@ -86,8 +98,8 @@ class TunedPolicy(BasePolicy):
     def _choose_torso(self, space: spaces.Space, kwargs: dict[str, Any]) -> None:
         # A copy, because SB3 writes to it.
         torso_kwargs = kwargs["features_extractor_kwargs"] = dict(kwargs.get("features_extractor_kwargs") or {})
-        if self.variant:
-            torso_kwargs["variant"] = torso_kwargs.get("variant") or self.variant
+        if variant := torso_kwargs.pop("variant", None) or self.variant:
+            torso_kwargs["variant"] = variant
         named = kwargs.pop("features_extractor_class", None)
         if named is not None:
             if torso_kwargs.get("variant") in VARIANTS and not issubclass(named, SelfAttentionCNN | TunedCombinedExtractor):

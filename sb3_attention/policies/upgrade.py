@@ -40,9 +40,10 @@ def add_attention(model: Model, name: str, env: GymEnv | str | None = None) -> M
             "Use 'san', 'ssan', 'sadn' or 'ssadn', which add to the map."
         )
     if not isinstance(model, PPO | A2C) or type(model.policy) not in _STOCK_POLICIES:
+        given = type(model).__name__ + (f" with {type(model.policy).__name__}" if hasattr(model, "policy") else "")
         raise InputError(
-            f"add_attention takes PPO or A2C with one of SB3's own policies, not {type(model).__name__} with "
-            f"{type(model.policy).__name__}. For others, train from the start with resolve_policy."
+            f"add_attention takes a loaded PPO or A2C model with one of SB3's own policies, not {given}. "
+            "For others, train from the start with resolve_policy."
         )
     kwargs = _policy_kwargs(model, network)
     saved = io.BytesIO()

@@ -23,7 +23,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
 from sb3_attention.policies.resolve import policy_name, resolve_policy
-from sb3_attention.policies.tuned import TunedPolicy
+from sb3_attention.registry import NETWORKS
 from sb3_attention.runs.atari import atari_wrapper_kwargs
 from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
@@ -118,20 +118,9 @@ class PolicyManager(ExperimentManager):
         self.saved_hyperparams["policy"] = f"sb3_attention.{policy.__name__}"
 
     def _try_loading(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
-        """Check the model of ``-i``. The zoo trains the file's own policy, whatever else it is told."""
+        """Check that the model to continue fits the environment, and give it the precision asked for."""
         model = load_model(self.trained_agent, self.algo, env)
-        found = policy_name(model.policy)
-        if self.args.policy not in (None, found):
-            raise InputError(
-                f"{self.trained_agent} holds the policy {found!r}, and -i cannot change it to {self.args.policy!r}. "
-                f"Pass --policy {found}, or leave -i out."
-            )
-        if found != "baseline":
-            # Reports take the policy from this record, and config.yml would name the zoo's own.
-            self.args.policy = found
         if self.args.precision not in (None, getattr(model.policy, "precision", "fp32")):
-            if not isinstance(model.policy, TunedPolicy):
-                raise InputError(f"{self.trained_agent} holds one of SB3's own policies, which need --precision fp32.")
             hyperparams["custom_objects"] = {"policy_kwargs": {**model.policy_kwargs, "precision": self.args.precision}}
         return model
 
@@ -142,7 +131,11 @@ class PolicyManager(ExperimentManager):
         kwargs = {**hyperparams, "policy_kwargs": dict(hyperparams.get("policy_kwargs") or {})}
         if issubclass(algorithm, OffPolicyAlgorithm):
             kwargs["buffer_size"] = 16
-        return algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env))
+        model = algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env))
+        found = policy_name(model.policy)
+        if self.args.policy not in (None, found) and found in NETWORKS:
+            raise InputError(f"These policy_kwargs turn {self.args.policy!r} into {found!r}. Ask for that policy by name.")
+        return model
 
     def _skip_frames_once(self, hyperparams: dict[str, Any]) -> None:
         """``ALE/...-v5`` ids skip four frames, and ``AtariWrapper`` would skip four of those."""
@@ -165,6 +158,8 @@ class PolicyManager(ExperimentManager):
     def _trial_env(self) -> Iterator[VecEnv]:
         """A small, silent copy of the training environment."""
         with patch.object(self, "vec_env_class", DummyVecEnv), contextlib.redirect_stdout(io.StringIO()):
+            if self.eval_env_kwargs and self.eval_env_kwargs != self.env_kwargs:
+                self.create_envs(1, eval_env=True).close()
             env = self.create_envs(1 if self.algo == "ars" else min(self.n_envs, 2), no_log=True)
             with contextlib.closing(env), warnings.catch_warnings():
                 warnings.simplefilter("ignore")

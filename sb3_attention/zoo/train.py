@@ -10,12 +10,18 @@ from unittest.mock import patch
 
 import gymnasium as gym
 import rl_zoo3.train
+import torch as th
 from rl_zoo3.exp_manager import ExperimentManager
+from rl_zoo3.utils import ALGOS
+from stable_baselines3.common.utils import get_device
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import named_conf
+from sb3_attention.policies.resolve import policy_name
+from sb3_attention.policies.tuned import TunedPolicy
 from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_network
 from sb3_attention.zoo.manager import PolicyManager, import_packages
+from sb3_attention.zoo.models import load_model
 
 Manager = TypeVar("Manager", bound=PolicyManager)
 
@@ -77,21 +83,52 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
 
 def _checked(args: Any) -> Any:
     """Settle what depends on the flags alone."""
+    import_packages(args.gym_packages)
+    if args.trained_agent:
+        _check_continued(args)
     if args.policy is not None:
         args.policy = find_network(args.policy).name
         find_algorithm(args.algo)
     elif args.precision == "bf16":
-        raise InputError("--precision bf16 needs --policy. The stock network is --policy baseline.")
+        raise InputError("--precision bf16 needs --policy NAME. For the stock network, that is baseline.")
     if args.log_folder is None:
         args.log_folder = os.path.join("logs", args.policy) if args.policy else "logs"
     if conf := named_conf(args.conf_file):
         if args.algo != "ppo":
             raise InputError(f"-conf {args.conf_file} holds settings for PPO. Use --algo ppo, or leave -conf out.")
         args.conf_file = str(conf)
-    import_packages(args.gym_packages)
     if args.env not in gym.registry:
         raise InputError(f"Unknown environment {args.env!r}.{did_you_mean(args.env, gym.registry)}")
-    if args.trained_agent and not (args.trained_agent.endswith(".zip") and os.path.isfile(args.trained_agent)):
-        raise InputError(f"-i needs a model's .zip file, and {args.trained_agent} is not one.")
+    if args.seed >= 2**32:
+        raise InputError(f"--seed must be below {2**32}.")
+    try:
+        th.empty(0, device=get_device(args.device))
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"Cannot use --device {args.device}: {str(error).splitlines()[0]}. Try auto, cpu or cuda.") from error
     args.progress = args.progress or sys.stdout.isatty()
     return args
+
+
+def _check_continued(args: Any) -> None:
+    """The zoo trains the policy in ``-i``'s file, whatever else it is told."""
+    path = args.trained_agent
+    if not (path.endswith(".zip") and os.path.isfile(path)):
+        raise InputError(f"-i needs a model's .zip file, and {path} is not one.")
+    model = load_model(path, None)
+    found, ours = policy_name(model.policy), isinstance(model.policy, TunedPolicy)
+    # These pairs store the same things.
+    alike = [{"PPO", "A2C"}, {"TD3", "DDPG"}]
+    if len(pair := {type(model).__name__, ALGOS[args.algo].__name__}) > 1 and pair not in alike:
+        raise InputError(f"{path} was trained with {type(model).__name__}, and --algo {args.algo} cannot continue it.")
+    if args.policy is None and ours and found in NETWORKS:
+        args.policy = found
+    if args.policy is not None and find_network(args.policy).name != found:
+        raise InputError(
+            f"{path} holds the policy {found!r}, and -i cannot change it to {args.policy!r}. Leave out --policy, or -i."
+        )
+    if not ours and args.precision == "bf16":
+        raise InputError(f"{path} holds one of SB3's own policies, which need --precision fp32.")
+    if not ours:
+        args.precision = "fp32"
+    if "policy_kwargs" in (args.hyperparams or {}):
+        print("-i keeps the policy_kwargs of its file, so those of -params have no effect.")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
-from sb3_contrib import TRPO, CrossQ, RecurrentPPO
+from sb3_contrib import ARS, TRPO, CrossQ, RecurrentPPO
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
 
@@ -174,6 +174,7 @@ def test_the_diversity_term_pushes_gates_apart(algo):
         (lambda env: RecurrentPPO(sb3_attention.SANPolicy, env), "resolve_policy"),
         (lambda env: SAC(ASFPolicy, "Pendulum-v1"), "Use SACASFPolicy"),
         (lambda env: CrossQ(sb3_attention.SACASFPolicy, "Pendulum-v1"), "Use one of: PPO"),
+        (lambda env: ARS(ASFPolicy, env), "Use one of: PPO"),
         (lambda env: TRPO(ASFPolicy, env, policy_kwargs=dict(diversity_coef=0.1)), "or use: PPO"),
         (lambda env: small_model("dqn", "asf", diversity_coef=0.1), "or use: PPO"),
         (lambda env: small_model("trpo", "asf", precision="bf16"), "'fp32'"),

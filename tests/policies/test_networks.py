@@ -126,6 +126,10 @@ def test_every_form_of_an_image_gives_the_same_values(name, shape):
     th.testing.assert_close(reference.predict_values(th.as_tensor(images).float()), expected, atol=1e-4, rtol=0)
 
 
+def test_many_channels_first_are_not_taken_for_a_height():
+    assert small_ppo("baseline", floats(48, 40, 40), normalize_images=False).policy.features_extractor.cnn[0].in_channels == 48
+
+
 def test_normalize_images_false_leaves_pixels_unscaled():
     ours = small_ppo("baseline", normalize_images=False).policy
     stock = PPO("CnnPolicy", Noise(pixels()), policy_kwargs=dict(normalize_images=False)).policy
@@ -168,6 +172,10 @@ def test_takes_sb3s_positional_arguments():
     [
         (SANPolicy, floats(), {}, "needs an image.*'asf'"),
         (SANPolicy, spaces.Dict(a=floats()), {}, "needs an image"),
+        (SANPolicy, spaces.Dict(a=pixels(), b=floats(1, 44, 44)), {}, "'b'.*normalize_images=False"),
+        (SANPolicy, spaces.Dict(a=pixels()), dict(features_extractor_kwargs=dict(features_dim=8)), "cnn_output_dim"),
+        (SANPolicy, pixels(), dict(diversity_coef=0.1), "no gate"),
+        (SANPolicy, floats(3, 20, 20), {}, "20x20, too small"),
         (SANPolicy, pixels(1, 35, 84), {}, "35x84, too small"),
         (ASFPolicy, pixels(7, 7, 3), {}, "7x7, too small"),
         (ASFPolicy, pixels(84, 84), {}, "three axes"),

@@ -62,6 +62,7 @@ def test_a_loaded_model_with_or_without_an_environment(tmp_path):
         (lambda: small_ppo("baseline"), "psan", "replaces a map.*'san'"),
         (lambda: small_ppo("baseline", floats()), "san", "Use 'asf'"),
         (lambda: small_ppo("asf"), "san", "SB3's own policies"),
+        (lambda: "model.zip", "asf", "loaded PPO"),
         (lambda: DQN("MlpPolicy", "CartPole-v1"), "asf", "PPO or A2C"),
     ],
 )

@@ -40,6 +40,23 @@ def test_a_native_run_is_an_ordinary_run(monkeypatch):
     enjoy()
 
 
+def test_fast_leaves_a_stock_model_in_float32(monkeypatch):
+    monkeypatch.setattr("sb3_attention.zoo.speed.cpu_has_bf16", lambda: True)
+    cli("train", "--env", "Quadrants-v0", *SHORT, "policy:'CnnPolicy'")
+    cli(
+        "train",
+        "--env",
+        "Quadrants-v0",
+        "--policy",
+        "baseline",
+        "--fast",
+        "-i",
+        "logs/ppo/Quadrants-v0_1/Quadrants-v0.zip",
+        *SHORT,
+    )
+    assert record("logs/baseline/ppo/Quadrants-v0_1", "args")["precision"] == "fp32"
+
+
 def test_continuing_keeps_the_precision_unless_told():
     model = "logs/asf/ppo/CartPole-v1_{}/CartPole-v1.zip"
     cli("train", "--policy", "asf", "--precision", "bf16", *SHORT)

@@ -56,6 +56,7 @@ def test_continuing_needs_the_same_policy():
     model = "logs/asf/ppo/CartPole-v1_1/CartPole-v1.zip"
     assert "holds the policy 'asf'" in refusal("train", "--policy", "state-attention", "-i", model, *SHORT)
     assert "Cannot load" in refusal("train", "--env", "Acrobot-v1", "--policy", "asf", "-i", model, *SHORT)
+    assert "trained with PPO" in refusal("train", "--algo", "trpo", "--policy", "asf", "-i", model)
     assert [path.name for path in Path("logs").glob("*/*/*")] == ["CartPole-v1_1"]
     cli("train", "--policy", "asf", "-i", model, *SHORT)
     assert PPO.load(model.replace("_1", "_2"))._n_updates == 2 * PPO.load(model)._n_updates
@@ -83,6 +84,8 @@ def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(monkeypatch, 
     cli("train", "--env", "ALE/Pong-v5", "--policy", "baseline", *SHORT, "--eval-freq", "100")
     assert frames == [4, 4] and "frameskip=1" in capsys.readouterr().out
     assert record("logs/baseline/ppo/ALE-Pong-v5_1", "args")["env_kwargs"] == {"frameskip": 1}
+    cli("train", "--env", "ALE/Pong-v5", "-i", "logs/baseline/ppo/ALE-Pong-v5_1/ALE-Pong-v5.zip", *SHORT, "--eval-freq", "100")
+    assert frames == [4] * 4 and record("logs/baseline/ppo/ALE-Pong-v5_2", "args")["policy"] == "baseline"
 
 
 @pytest.mark.parametrize(
@@ -96,6 +99,10 @@ def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(monkeypatch, 
         ("--policy asf --algo ars", "Use one of: PPO"),
         ("--policy asf --algo sac", "SAC cannot act in Discrete(2). Use one of: PPO"),
         ("--policy asf -params policy:CnnPolicy", "quote its text"),
+        ("--policy asf -params policy_kwargs:dict(per_action=False)", "turn 'asf' into 'state-attention'"),
+        ("--policy asf --device gpu", "--device gpu"),
+        ("--policy asf --seed 99999999999", "--seed must be below"),
+        ("--policy asf --eval-env-kwargs colour:1", "colour"),
         ("--policy asf -i missing.zip", "missing.zip is not one"),
         ("--policy asf -conf missing.yml", "missing.yml"),
         ("--policy asf -conf asf", "Hyperparameters not found"),
