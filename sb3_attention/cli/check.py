@@ -48,13 +48,13 @@ def _in_words(result: dict[str, Any]) -> Iterator[str]:
         curve = "".join(f"{change:>6.2f}" for change in found["deletion_curve"])
         yield f"  {method:<14}{curve}   {answer}: area {_signed(gain, 3)}"
 
-    yield "\nDoes a map differ from an untrained network's?"
+    yield "\nWould any untrained network give the same map? (A no does not prove that it shows learning.)"
     for method, found in result["methods"].items():
         correlation = found["untrained_correlation"]
         if correlation is None:
             yield f"  {method:<14}cannot tell: the maps are flat"
         else:
-            answer = "hardly, so it says more of the input than of the agent" if correlation > ALIKE else "yes"
+            answer = "much the same, so it says more of the input than of the agent" if correlation > ALIKE else "no"
             yield f"  {method:<14}{answer} (rank correlation {correlation:.2f})"
 
     if result["knock_outs"]:

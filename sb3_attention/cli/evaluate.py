@@ -26,7 +26,7 @@ def run(argv: Sequence[str]) -> None:
                 result = evaluate(agent, args.steps, args.seed, on_progress)
             score = f"{result['mean']:.2f} ± {result['std']:.2f} (standard deviation) over {result['episodes']} episodes"
             print(f"{path}: {score}", flush=True)
-            print(f"  Stored in {store(agent, result)}")
+            print(f"  Stored in {store(agent, result)}, in place of any earlier evaluation")
         except (InputError, OSError) as error:
             failures.append(str(error))
     if failures:

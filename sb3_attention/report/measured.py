@@ -7,8 +7,8 @@ import numpy as np
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.registry import NETWORKS
 from sb3_attention.report import comparison, plots, scores, tables
-from sb3_attention.report.collect import differences
 from sb3_attention.report.document import Figure, Section, Table
+from sb3_attention.report.labels import differences
 from sb3_attention.report.reference import Scores, listed, short
 from sb3_attention.runs.run import Run
 

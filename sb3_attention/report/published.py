@@ -60,7 +60,7 @@ def _zoo(measured: Measured | None) -> list:
     if measured is None:
         rows = [[short(env), algo, *cells] for (algo, env), cells in sorted(published.items(), key=lambda item: item[0][::-1])]
         return [text, Table(["Environment", "Algorithm", "Zoo's evaluation", "Zoo's training steps"], rows)]
-    evaluated = {(run.label, run.env): score for run, score, _ in measured.evaluated()}
+    evaluated = {(run.label, run.env): f"{score} in {played} steps" for run, score, played in measured.evaluated()}
     headers = ["Environment", "Method", "Training steps", FINAL, "Evaluation", "Zoo's evaluation", "Zoo's training steps"]
     rows = [
         [

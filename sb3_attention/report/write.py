@@ -1,5 +1,8 @@
 """From paths to a report's folder."""
 
+import csv
+import itertools
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +40,7 @@ def write_report(
             raise InputError("\n".join(["There is no run to report on.", *list(dict.fromkeys(notes))[:20]]))
         measured = Measured(compared, common, baseline, notes)
         sections = measured.sections()
+        _keep_irreplaceable(output, runs, notes)
     if notes:
         warnings_first = sorted(dict.fromkeys(notes), key=lambda note: not note.startswith("Warning"))
         # A long list would bury the tables.
@@ -53,6 +57,20 @@ def write_report(
     write_text(output / "report.md", to_markdown(title, sections))
     write_text(output / "report.html", to_html(title, sections))
     return sections
+
+
+def _keep_irreplaceable(output: Path, runs: Sequence[Run], notes: list[str]) -> None:
+    """An earlier archive in the folder may be all that is left of some runs."""
+    if not ((output / ARCHIVE).exists() and (output / "runs.csv").exists()):
+        return
+    with (output / "runs.csv").open(encoding="utf-8", errors="replace", newline="") as file:
+        paths = {(row.get("path") or "").removeprefix("'") for row in csv.DictReader(file)} - {run.path for run in runs}
+    if gone := [path for path in paths if not Path(path).exists()]:
+        kept = next(path for number in itertools.count(1) if not (path := output / f"earlier-{number}.csv.gz").exists())
+        shutil.copy(output / ARCHIVE, kept)
+        notes.append(
+            f"The archive that this report replaces held {len(gone)} run(s) whose logs are gone. It is kept as {kept}."
+        )
 
 
 def _row(run: Run) -> list[object]:

@@ -1,6 +1,8 @@
 """Finding run folders, and reading the settings that the zoo left in them."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -83,7 +85,9 @@ class RunFolder:
 
 
 def _records(path: Path) -> Path | None:
-    return next((file.parent for name in ("args.yml", "config.yml") for file in sorted(path.glob(f"*/{name}"))), None)
+    """Other tools write a config.yml too, so one file counts only in a folder named like an environment."""
+    found = Counter(file.parent for name in ("args.yml", "config.yml") for file in sorted(path.glob(f"[!.]*/{name}")))
+    return next((folder for folder, count in found.items() if count == 2 or re.search(r"-v\d+$", folder.name)), None)
 
 
 def find_run_folders(root: Path) -> Iterator[Path]:
@@ -92,7 +96,6 @@ def find_run_folders(root: Path) -> Iterator[Path]:
     for folder, subfolders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         subfolders[:] = [] if real in seen else sorted(name for name in subfolders if not name.startswith("."))
-        has_records = any(os.path.exists(os.path.join(folder, name, "args.yml")) for name in subfolders)
-        if real not in seen and (has_records or any(name.endswith("monitor.csv") for name in files)):
+        if real not in seen and (any(name.endswith("monitor.csv") for name in files) or _records(Path(folder))):
             yield Path(folder)
         seen.add(real)

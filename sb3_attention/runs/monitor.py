@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +25,19 @@ class Monitor(NamedTuple):
     times: np.ndarray
 
 
-def monitor_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*monitor.csv") if not path.name.startswith("."))
+def monitor_files(folder: Path, notes: list[str]) -> list[Path]:
+    """A run's files are named alike but for numbers. Others, such as eval.monitor.csv, are not part of it."""
+    kinds: dict[str, list[Path]] = {}
+    for path in sorted(path for path in folder.glob("*monitor.csv") if not path.name.startswith(".")):
+        kinds.setdefault(re.sub(r"^until-|monitor\.csv$|[\W\d_]", "", path.name), []).append(path)
+    if len(kinds) < 2:
+        return next(iter(kinds.values()), [])
+    ours = kinds.pop("", None) or kinds.pop("train", None)
+    names = ", ".join(paths[0].name for paths in kinds.values())
+    if ours is None:
+        raise InputError(f"{folder} holds {names}, which look like different runs. Give each run a folder")
+    notes.append(f"{folder}: left out {names}, whose name is unlike the training files'.")
+    return ours
 
 
 def read_monitor(path: Path, notes: list[str]) -> Monitor:
@@ -75,6 +87,8 @@ def _table(text: str) -> pd.DataFrame:
     names = [name.strip(' "') for name in text.lstrip().partition("\n")[0].split(",")]
     if any(names.count(name) != 1 for name in "rlt"):
         raise ValueError("its second line does not name the columns r, l and t, with commas between them")
+    # A writer can stop inside the quotes of an extra column.
+    text += '"' * (text.count('"') % 2)
     table = pd.read_csv(
         io.StringIO(text), usecols=lambda name: name.strip() in ("r", "l", "t"), index_col=False, low_memory=False
     )

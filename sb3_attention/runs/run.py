@@ -54,7 +54,7 @@ def read_run(path: Path, notes: list[str]) -> Run:
     :raises InputError: If nothing can be made of the folder.
     """
     folder, monitors = RunFolder.read(path), []
-    for file in monitor_files(path):
+    for file in monitor_files(path, notes):
         try:
             monitors.append(read_monitor(file, notes))
         except InputError as error:

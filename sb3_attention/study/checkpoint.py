@@ -4,6 +4,7 @@ A run's checkpoint: one file, replaced atomically.
 It is SB3's model zip, so it loads as a model, with the rest of the run's state added under ``study/``.
 """
 
+import contextlib
 import json
 import os
 import pickle
@@ -14,6 +15,7 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
 
 # The zoo rewrites these in place, so a copy on disk can be cut short, or newer than the checkpoint.
@@ -46,6 +48,8 @@ def roll_back(path: Path, records: Path) -> int:
     :return: The checkpoint's step.
     """
     folder = path.parent
+    if path.exists():
+        _check_whole(path)
     targets = {f"study/{name}": folder / name for name in _EVALUATION_FILES} | {_NORMALISATION: records / "vecnormalize.pkl"}
     for stale in [*targets.values(), *folder.glob(".partial-*"), folder / f"{records.name}.zip", folder / "replay_buffer.pkl"]:
         stale.unlink(missing_ok=True)
@@ -65,6 +69,13 @@ def roll_back(path: Path, records: Path) -> int:
             os.truncate(current, min(size, current.stat().st_size))
             current.rename(kept)
     return state["steps"]
+
+
+def _check_whole(path: Path) -> None:
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if _STATE in archive.namelist() and archive.testzip() is None:
+            return
+    raise InputError(f"{path} is damaged. Restore it, or delete it to train this run from the start.")
 
 
 def restore_buffer(path: Path, model: BaseAlgorithm) -> bool:

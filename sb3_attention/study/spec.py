@@ -75,7 +75,7 @@ def load_study(path: Path, **flags: Any) -> Study:
             algo=find_algorithm(str(data.get("algo") or "ppo")).name,
             conf=None if conf is None else str(conf),
             n_timesteps=None if data.get("n_timesteps") is None else _whole(data["n_timesteps"], "n_timesteps", 1, 10**12),
-            hyperparams=_mapping(data.get("hyperparams"), "hyperparams"),
+            hyperparams=_hyperparams(data.get("hyperparams")),
             zoo_args=shlex.split(zoo_args)
             if isinstance(zoo_args, str)
             else [str(word) for word in _list(zoo_args, split=False)],
@@ -101,9 +101,19 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d[\d_]*\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
+def _number(value: Any) -> Any:
+    """Text that spells a number, as that number. ``1e2`` is an integer, since it may be a batch size."""
+    if not (isinstance(value, str) and re.fullmatch(r"[-+]?\d+(_\d+)*\.?\d*([eE][-+]?\d{1,2})?", value)):
+        return value
+    return int(float(value)) if float(value).is_integer() else float(value)
+
+
+_Loader.add_implicit_resolver("!number", re.compile(r"^[-+]?\d+(_\d+)*\.?\d*[eE][-+]?\d{1,2}$"), list("-+0123456789"))
+_Loader.add_constructor("!number", lambda _loader, node: _number(node.value))
+
+
+def _hyperparams(value: Any) -> dict[str, Any]:
+    return {key: _number(each) for key, each in _mapping(value, "hyperparams").items()}
 
 
 def _read(path: Path) -> Any:
@@ -130,14 +140,15 @@ def _method(entry: Any, labels: Iterable[str] = ()) -> Method:
             policy = find_network(policy).name
         except InputError as error:
             raise InputError(f"{error}{' The study has: ' + ', '.join(labels) + '.' if labels else ''}") from error
-    label = str(entry.get("label", policy.split(".")[-1]))
+    if not isinstance(label := entry.get("label", policy.split(".")[-1]), str):
+        raise InputError(f"YAML reads the label of {policy} as {label!r}, not as text. Put it in quotes.")
     if not re.fullmatch(r"\w[\w .,+=()-]{0,79}(?<![ .])", label) or label.lower() == "report":
         raise InputError(
             f"The label {label!r} cannot name a folder. Use up to 80 letters, digits, spaces and .,+=()-_, and not 'report'."
         )
     kwargs = entry.get("policy_kwargs")
     kwargs = kwargs if isinstance(kwargs, str) else _mapping(kwargs, "policy_kwargs")
-    return Method(label, policy, kwargs, _mapping(entry.get("hyperparams"), "hyperparams"))
+    return Method(label, policy, kwargs, _hyperparams(entry.get("hyperparams")))
 
 
 def _mapping(value: Any, what: str, keys: list[str] | None = None) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
+from sb3_attention.files import atomic
 from sb3_attention.hardware import describe_machine
 from sb3_attention.study import checkpoint
 from sb3_attention.study.job import Job
@@ -48,7 +49,7 @@ def train(job: Job, stop: threading.Event) -> None:
     segments = [*(record.get("segments", []) if done else []), segment]
     job.update_record(precision=manager.args.precision, native_env=manager.args.native_env, segments=segments)
 
-    manager.callbacks.append(_Checkpoints(job, stop, off_policy and manager.save_replay_buffer))
+    manager.callbacks.append(_Checkpoints(job, Path(manager.params_path), stop, off_policy and manager.save_replay_buffer))
     # The zoo calls `learn` with no way to keep the step count. SB3 adds the steps done to those asked for.
     manager.n_timesteps = job.total - done
     resumed: Any = SimpleNamespace(learn=functools.partial(model.learn, reset_num_timesteps=not done), env=model.env)
@@ -83,9 +84,9 @@ def _resume_callback(callback: BaseCallback, folder: Path, calls: int) -> None:
 
 
 class _Checkpoints(BaseCallback):
-    def __init__(self, job: Job, stop: threading.Event, with_buffer: bool) -> None:
+    def __init__(self, job: Job, records: Path, stop: threading.Event, with_buffer: bool) -> None:
         super().__init__()
-        self.job, self.stop, self.with_buffer = job, stop, with_buffer
+        self.job, self.records, self.stop, self.with_buffer = job, records, stop, with_buffer
 
     def _on_training_start(self) -> None:
         self.first_step = self.saved_step = self.model.num_timesteps
@@ -99,6 +100,10 @@ class _Checkpoints(BaseCallback):
         if steps > self.saved_step and (stopping or now - self.saved >= self.job.checkpoint_every):
             checkpoint.save(self.job.checkpoint, self.model, self.with_buffer)
             self.job.update_record(saved_steps=steps)
+            if (normalisation := self.model.get_vec_normalize_env()) is not None:
+                # Where `enjoy` and `explain` look, so that an unfinished run can be played.
+                with atomic(self.records / "vecnormalize.pkl") as partial:
+                    normalisation.save(str(partial))
             self.saved, self.saved_step = time.monotonic(), steps
         if stopping:
             raise Stopped

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,7 @@ class Agent:
             ImportError,
             OSError,
             EOFError,
+            pickle.UnpicklingError,
             AssertionError,
             AttributeError,
             gym.error.Error,
@@ -92,6 +94,8 @@ class Agent:
         return f" It was trained on {known}." if known else " Pass its run folder, or the environment it was trained on."
 
     def _zoo_env(self, seed: int, n_envs: int, render: bool) -> VecEnv:
+        if self.run.records and not self.run.config:
+            raise ValueError(f"{self.run.records / 'config.yml'}, which names its wrappers, is missing")
         hyperparams, stats = get_saved_hyperparams(str(self.run.records or ""), test_mode=True)
         env_kwargs = dict(self.run.env_kwargs)
         # A lone Atari model gets the zoo's usual preprocessing.
@@ -108,7 +112,9 @@ class Agent:
 
 def _locate(path: Path) -> tuple[RunFolder, Path]:
     if path.is_file():
-        return RunFolder.read(path.parent), path
+        # A model may lie in a subfolder of its run, such as checkpoints/.
+        run, above = RunFolder.read(path.parent), path.resolve().parent.parent
+        return (RunFolder.read(above) if not run.records and any(above.glob("*monitor.csv")) else run), path
     if not path.is_dir():
         raise InputError(
             f"{path} does not exist. Give a run folder, such as logs/asf/ppo/CartPole-v1_1, or a model's zip file."

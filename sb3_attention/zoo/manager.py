@@ -30,7 +30,18 @@ from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
 
 # How the zoo, SB3 and gymnasium report settings that they cannot use.
 _SETTINGS_ERRORS = (
-    *(ValueError, TypeError, AssertionError, KeyError, AttributeError, NameError, SyntaxError, ImportError, OSError),
+    *(
+        ValueError,
+        TypeError,
+        AssertionError,
+        LookupError,
+        ArithmeticError,
+        AttributeError,
+        NameError,
+        SyntaxError,
+        ImportError,
+        OSError,
+    ),
     *(NotImplementedError, yaml.YAMLError, gym.error.Error),
 )
 

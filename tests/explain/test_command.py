@@ -106,3 +106,16 @@ def test_missing_damaged_and_mismatched_runs(trained, tmp_path):
     model.rename(run / "best_model.zip")
     assert "best_model.zip" in refusal("explain", run, "-o", output)
     assert not list(output.parent.iterdir())
+
+
+def test_a_normalised_agent_is_never_played_without_its_statistics(trained, tmp_path):
+    run = shutil.copytree(trained("baseline", "CartPole-v1", "normalize:True", "frame_stack:2"), tmp_path / "run")
+    (run / "checkpoints").mkdir()
+    cli("explain", shutil.copy(run / "CartPole-v1.zip", run / "checkpoints"), "-o", tmp_path / "a.npz", "--steps", 1)
+    cli("explain", run, "-o", tmp_path / "b.npz", "--steps", 1)
+    assert np.array_equal(np.load(tmp_path / "a.npz")["observation"], np.load(tmp_path / "b.npz")["observation"])
+    statistics = run / "CartPole-v1/vecnormalize.pkl"
+    statistics.write_bytes(statistics.read_bytes()[:100])
+    assert "truncated" in refusal("explain", run, "-o", tmp_path / "a.npz")
+    (run / "CartPole-v1/config.yml").unlink()
+    assert "config.yml, which names its wrappers" in refusal("explain", run, "-o", tmp_path / "a.npz")

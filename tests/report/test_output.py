@@ -117,4 +117,7 @@ def test_evaluate_follows_the_zoos_benchmark(trained, tmp_path, monkeypatch):
     theirs, ours = load_results(tmp_path / "zoo").r, json.loads((run / "evaluation.json").read_text())
     assert ours["returns"] == theirs.tolist() and ours["std"] == pytest.approx(np.std(theirs))
     rows, text = report(tmp_path / "out", logs, "--published", "zoo")
-    assert column(rows, "eval_score", float) == pytest.approx([theirs.mean()]) and "(n=1) | 500.0 ± 0.00 | 100,000 |" in text
+    assert (
+        column(rows, "eval_score", float) == pytest.approx([theirs.mean()])
+        and "(n=1) in 600 steps | 500.0 ± 0.00 | 100,000 |" in text
+    )

@@ -57,6 +57,7 @@ def test_the_wrappers_own_frame_skip(tmp_path):
         (lambda text: text.replace("r,l,t", "r, l, t"), False),
         (lambda text: text.replace("r,l,t", "r,l,t,is_success").replace(".5\n", '.5,"a,b"\n'), False),
         (lambda text: text.replace("30.5", "1.5"), False),
+        (lambda text: text.replace("r,l,t", "r,l,t,x").replace("30.5\n", '30.5,"(1,'), False),
         (lambda text: text + "7", True),
         (lambda text: text + "7.0,1", True),
         (lambda text: text + "7.0,12,", True),
@@ -130,7 +131,7 @@ def test_different_methods_are_never_seeds(tmp_path):
     rows, text = report(tmp_path / "out", logs)
     assert column(rows, "label") == ["baseline"] * 3 + ["asf (learning_rate=0.1)", "asf (learning_rate=0.2)"]
     assert text.count("Warning") == 1 and "0.2) and baseline differ in more than the policy: learning_rate" in text
-    assert len(set(column(report(tmp_path / "out", f"a=b={logs}")[0], "label"))) == 4
+    assert len(set(column(report(tmp_path / "out", f"a=b={logs}")[0], "label"))) == 3
 
 
 def test_bare_folders_are_labelled_by_their_names(tmp_path):
@@ -141,6 +142,52 @@ def test_bare_folders_are_labelled_by_their_names(tmp_path):
     assert column(rows, "seed")[:4] == ["0", "1", "3", "4"]
     rows, _ = report(tmp_path / "out", f"mine={tmp_path}/logs/lr_1", f"mine={tmp_path}/logs/lr_2")
     assert column(rows, "label") == ["mine", "mine"]
+
+
+def test_one_odd_run_does_not_split_a_method_on_other_environments(tmp_path):
+    for seed in range(2):
+        write_run(tmp_path / "logs", [seed], seed=seed, learning_rate=0.1)
+        write_run(tmp_path / "logs", [seed], env="Acrobot-v1", seed=seed, learning_rate=0.2)
+    write_run(tmp_path / "logs", [5], seed=2, learning_rate=0.3)
+    assert column(report(tmp_path / "out", tmp_path / "logs")[0], "label") == ["baseline"] * 4 + [
+        "baseline (learning_rate=0.3)"
+    ]
+
+
+@pytest.mark.parametrize(
+    "names, labels",
+    [
+        (["batch/64", "batch/128"], ["batch/128", "batch/64"]),
+        (["h/1/seed_0", "h/2/seed_0"], ["h/1", "h/2"]),
+        (["a/seed_0/logs/train", "a/seed_1/logs/train"], ["a/logs/train"] * 2),
+    ],
+)
+def test_numbers_in_paths(tmp_path, names, labels):
+    for index, name in enumerate(names):
+        write_monitor(tmp_path / "logs" / name / "monitor.csv", [(index, 5, 1)])
+    assert column(report(tmp_path / "out", tmp_path / "logs")[0], "label") == labels
+
+
+def test_bare_folders_with_copies_strangers_and_no_environment(tmp_path):
+    logs, rows = tmp_path / "logs", [(1, 8, 1), (2, 8, 2)]
+    for name in ("a/run1/0.", "a/run2/0.", "a/run1/eval.", "b/asf.", "b/baseline."):
+        write_monitor(logs / f"{name}monitor.csv", rows, env="PongNoFrameskip-v4")
+    (logs / "a/run1/conf").mkdir()
+    (logs / "a/run1/conf/config.yml").write_text("a: 1")
+    for env in ("Acrobot-v1", "CartPole-v1"):
+        write_monitor(logs / "c" / env / "monitor.csv", rows, env="None")
+    rows, text = report(tmp_path / "out", logs)
+    found = [(row["label"], row["env"][:4], row["steps"]) for row in rows]
+    assert found == [("a", "Pong", "4"), ("c", "Acro", "16"), ("c", "Cart", "16")]
+    assert all(words in text for words in ("left out eval.monitor.csv", "look like different runs", "repeats the episodes"))
+
+
+def test_the_only_copy_of_a_run_is_not_overwritten(tmp_path):
+    report(tmp_path / "out", write_run(tmp_path / "old", [7]))
+    shutil.rmtree(tmp_path / "old")
+    report(tmp_path / "out", tmp_path / "out")
+    assert "earlier-1.csv.gz" in report(tmp_path / "out", write_run(tmp_path / "new", [1]))[1]
+    assert column(report(tmp_path / "again", tmp_path / "out/earlier-1.csv.gz")[0], "final_score") == ["7.0"]
 
 
 def test_refusals(tmp_path):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from sb3_attention.study import slurm
+from sb3_attention.study import checkpoint, slurm
 from sb3_attention.study.local import share
 from sb3_attention.study.plan import plan
 from sb3_attention.study.spec import STUDIES, load_study
@@ -68,6 +68,8 @@ def test_files_as_people_type_them(text, encoding):
         ("envs: [MsPacmen]", "Did you mean 'MsPacman'"),
         ("envs: [Pong, PongNoFrameskip-v4]", "more than once"),
         ("hyperparams: {ent_cof: 1}", "ent_cof"),
+        ("hyperparams: {n_envs: 0}", "Cannot train on CartPole-v1"),
+        ("policies: {policy: asf, label: 0.10}", "in quotes"),
         ("hyperparams: [a]", "'key: value'"),
         ("zoo_args: --seed 3", "cannot hold --seed"),
         ("zoo_args: [--colour]", "unrecognized arguments: --colour"),
@@ -79,6 +81,21 @@ def test_a_study_is_checked_whole_before_anything_starts(line, message):
     base = [each for each in ("policies: asf", "envs: CartPole-v1") if each[:5] != line[:5]]
     assert message in refusal("study", written("\n".join([*base, line])))
     assert [path.name for path in Path().iterdir()] == ["s.yml"]
+
+
+def test_numbers_keep_the_type_that_their_use_needs():
+    study = load_study(
+        written("{policies: asf, envs: a, hyperparams: {batch_size: 1e2, gamma: '0.9'}, zoo_args: [--eval-freq, 1e4]}")
+    )
+    assert repr((study.hyperparams, study.zoo_args)) == "({'batch_size': 100, 'gamma': 0.9}, ['--eval-freq', '10000'])"
+
+
+def test_a_damaged_checkpoint_costs_nothing_else():
+    for name in ("checkpoint.zip", "best_model.zip"):
+        Path(name).write_text("PK")
+    with pytest.raises(ValueError, match=r"checkpoint\.zip is damaged"):
+        checkpoint.roll_back(Path("checkpoint.zip"), Path("CartPole-v1"))
+    assert Path("best_model.zip").exists()
 
 
 def test_flags_narrow_a_dry_run(capsys):

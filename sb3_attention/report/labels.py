@@ -1,0 +1,120 @@
+"""Which runs are seeds of one method, and what to call it."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from sb3_attention.runs.atari import game_of
+from sb3_attention.runs.run import UNKNOWN, Run
+
+_SEED_FOLDER = re.compile(r"run[-_ ]?\d+|(.*?)[-_ ]?seed[-_= ]?(\d+)", re.IGNORECASE)
+_LONGEST_SUFFIX = 48
+
+
+def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) -> None:
+    """With no records, runs are seeds of one method only if their paths differ in just a seed or the environment."""
+    path = Path(run.path).resolve()
+    parts, depth = path.parts, len(Path(run.path).relative_to(root).parts)
+    if run.env == UNKNOWN:
+        named = (match[1] for part in reversed(parts) if (match := re.fullmatch(r"(.+-v\d+)(_\d+)?", part)))
+        run.env = next(named, UNKNOWN)
+    if run.env == UNKNOWN:
+        notes.append("Warning: some monitor files do not name their environment, and are all taken to be from the same one.")
+    env_names = {
+        name.lower() for name in (run.env, run.env.replace("/", "-"), run.env.split("-v")[0], game_of(run.env) or run.env)
+    }
+    kept = []
+    for index, part in enumerate(parts):
+        if (match := _SEED_FOLDER.fullmatch(part)) and index >= len(parts) - max(depth + 1, 3):
+            run.seed = int(match[2]) if match[2] else run.seed
+            part = match[1] or ""
+        if part and re.sub(r"_\d+$", "", part).lower() not in env_names:
+            kept.append((index, part))
+    if labelled:
+        return
+    if run.seed is None and _is_one_of_a_count(path):
+        notes.append("Folders numbered 0, 1, 2 and so on are taken for seeds. If they are not, name each with LABEL=PATH.")
+        kept.pop()
+    run.label = "/".join(part for index, part in kept if index >= len(parts) - depth) or kept[-1][1]
+    run.settings["folder"] = "/".join(part for _, part in kept[-3:])
+
+
+def _is_one_of_a_count(folder: Path) -> bool:
+    """0, 1, 2 are seeds. 64, 128, 256 are values of something."""
+    numbers = (
+        sorted(int(other.name) for other in folder.parent.iterdir() if other.name.isdecimal())
+        if folder.name.isdecimal()
+        else []
+    )
+    return bool(numbers) and numbers[0] <= 1 and numbers[-1] - numbers[0] == len(numbers) - 1
+
+
+def described(run: Run) -> dict[str, Any]:
+    return {"algo": run.algo, "policy": run.policy, **run.settings}
+
+
+def differences(runs: Iterable[Run]) -> list[str]:
+    """The settings in which runs on one environment differ."""
+    by_env = defaultdict(list)
+    for run in runs:
+        by_env[run.env].append(described(run))
+    keys = (key for group in by_env.values() for one in group for key in one if any(o.get(key) != one[key] for o in group))
+    return list(dict.fromkeys(keys))
+
+
+def label_methods(runs: list[Run], notes: list[str]) -> None:
+    """Give every run a label, and never the same label to two methods."""
+    several_algos = len({run.algo for run in runs} - {UNKNOWN}) > 1
+    for run in runs:
+        run.label = run.label or (f"{run.algo}/{run.policy}" if several_algos else run.policy)
+    for group in _grouped(runs, lambda run: run.label):
+        _split(group, [key for key in ("algo", "policy") if len({described(run)[key] for run in group}) > 1], notes)
+    # Hyperparameters may vary from one environment to the next, but not within one.
+    for group in _grouped(runs, lambda run: run.label):
+        envs = _grouped(group, lambda run: run.env)
+        mixed = [own for own in envs if differences(own)]
+        odd = [run for own in mixed for run in own]
+        if len(mixed) < len(envs):
+            # The method goes on across its other environments, with the settings that most of its seeds have here.
+            odd = [run for own in mixed for run in _all_but_the_majority(own)]
+        _split(odd, differences(group), notes)
+
+
+def _grouped(runs: Iterable[Run], key: Callable[[Run], str]) -> list[list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return list(groups.values())
+
+
+def _all_but_the_majority(runs: list[Run]) -> list[Run]:
+    keys = differences(runs)
+    variants = sorted(_grouped(runs, lambda run: _suffix(run, keys)), key=len, reverse=True)
+    return [run for variant in variants[len(variants[0]) > len(variants[1]) :] for run in variant]
+
+
+def _split(runs: list[Run], keys: list[str], notes: list[str]) -> None:
+    """Add their values of ``keys`` to the label that these runs share."""
+    if not keys:
+        return
+    label, suffixes = runs[0].label, [_suffix(run, keys) for run in runs]
+    numbers = {suffix: number for number, suffix in enumerate(sorted(set(suffixes)), 1)}
+    too_long = max(map(len, suffixes)) > _LONGEST_SUFFIX
+    for run, suffix in zip(runs, suffixes, strict=True):
+        run.label = f"{label} ({f'variant {numbers[suffix]}' if too_long else suffix})"
+    notes.append(f"The runs labelled {label} differ in {', '.join(keys)}, so they do not count as one method.")
+    if too_long:
+        notes += [f"{label} (variant {number}) has {suffix}." for suffix, number in numbers.items()]
+
+
+def _suffix(run: Run, keys: list[str]) -> str:
+    return ", ".join(f"{key}={_shown(described(run).get(key))}" for key in keys)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "default" if value is None else value if isinstance(value, str) else json.dumps(value, sort_keys=True)
