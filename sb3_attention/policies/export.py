@@ -30,9 +30,16 @@ class ExportablePolicy(nn.Module):
         heads.extractor_of(self.policy)
         if heads.is_recurrent(self.policy):
             raise InputError("A recurrent policy cannot be exported, as it has a state. Any feed-forward policy can.")
+        parts = _parts(self.policy.observation_space)
+        self.image_shapes = {key: part.shape for key, part in parts.items() if len(part.shape) == 3}
         self.eval()
 
     def forward(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+        for key, shape in self.image_shapes.items():
+            # This also fixes the sizes for the compiler, which fails on a map of symbolic height and width.
+            found = tuple((obs[key] if isinstance(obs, dict) else obs).shape[1:])
+            if found != shape:
+                raise InputError(f"The policy takes a batch of observations of shape {shape}, not {found}.")
         return heads.scores_and_value(self.policy, obs)
 
 
@@ -44,7 +51,7 @@ def export_onnx(model: Any, path: str | Path) -> None:
     """
     module = ExportablePolicy(model)
     space, batch = module.policy.observation_space, {0: th.export.Dim("batch")}
-    parts: dict[str, Any] = space.spaces if isinstance(space, spaces.Dict) else {"": space}
+    parts = _parts(space)
     # torch would take a batch of one for a constant.
     example = {
         key: th.as_tensor(np.zeros((2, *part.shape), part.dtype), device=module.policy.device) for key, part in parts.items()
@@ -62,3 +69,7 @@ def export_onnx(model: Any, path: str | Path) -> None:
             external_data=False,
             verbose=False,
         )
+
+
+def _parts(space: spaces.Space) -> dict[str, Any]:
+    return space.spaces if isinstance(space, spaces.Dict) else {"": space}

@@ -55,10 +55,17 @@ def test_onnxruntime_and_the_compiler_agree_with_torch(algo, name, space, option
 def test_the_default_compiler_gives_the_same_outputs_and_gradients():
     module, obs = ExportablePolicy(small_model("ppo", "san-asf", pixels())), th.as_tensor(batch(pixels()))
     results = []
-    for each in (module, th.compile(module)):
+    th.compiler.reset()
+    # The compiler also turns to symbolic sizes by itself, once it has seen a second batch or frame size.
+    for each in (module, th.compile(module, dynamic=True)):
         outputs = th.cat(each(obs), dim=1)
         results.append([outputs, *th.autograd.grad(outputs.sum(), list(module.parameters()))])
     th.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+
+
+def test_frames_with_their_channels_last_are_refused():
+    with pytest.raises(ValueError, match=r"shape \(2, 44, 52\), not \(44, 52, 2\)"):
+        ExportablePolicy(small_model("ppo", "san", pixels()))(th.zeros(1, 44, 52, 2))
 
 
 def test_a_recurrent_policy_is_refused():
