@@ -3,6 +3,8 @@
 import copy
 import functools
 import json
+import shlex
+from pathlib import Path
 from typing import Any
 
 from sb3_attention.study.job import Job
@@ -43,8 +45,15 @@ class StudyManager(PolicyManager):
         return json.loads(json.dumps(settings | {key: value for key, value in flags.items() if value}, default=_name))
 
     def _save_config(self, saved_hyperparams: dict[str, Any]) -> None:
-        if not self.continue_training:
-            super()._save_config(saved_hyperparams)
+        if self.continue_training:
+            return
+        super()._save_config(saved_hyperparams)
+        # The zoo recorded this process's command, which is only the worker's name.
+        params = dict(self.custom_hyperparams or {})
+        if self.job.policy_kwargs:
+            params["policy_kwargs"] = saved_hyperparams["policy_kwargs"]
+        words = ["-params", *(f"{key}:{value!r}" for key, value in params.items())] if params else []
+        Path(self.params_path, "command.txt").write_text(shlex.join(["sb3-attention", "train", *self.job.argv, *words]))
 
 
 def _name(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Real processes, really killed."""
 
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from stable_baselines3 import PPO as Algorithm
 from stable_baselines3.common.monitor import load_results
 
 from sb3_attention.zoo.agent import Agent
-from tests.commands import child_env
+from tests.commands import child_env, python
 from tests.study.helpers import PPO, Trial, wait_for
 
 pytestmark = pytest.mark.slow
@@ -89,6 +90,10 @@ def test_failures_additions_and_changes(tmp_path):
     assert out.count("Started") == 2 and "3 run(s) of 1 method(s)" in out
     policy = Agent.load(trial.run_folder()).model.policy
     assert (policy.net_arch, policy.activation_fn.__name__) == ([4], "ELU")
+
+    _, *command = shlex.split((trial.run_folder(2) / "CartPole-v1/command.txt").read_text())
+    python("-m", "sb3_attention", *command, "-f", "again", cwd=tmp_path)
+    assert sorted(load_results(tmp_path / "again/ppo/CartPole-v1_1").l) == sorted(load_results(trial.run_folder(2)).l)
 
     trial.run("-f", "other", "--seeds", 1)
     episodes = [load_results(folder)[["r", "l"]] for folder in (trial.run_folder(2), *tmp_path.glob("other/mine/ppo/*"))]
