@@ -1,6 +1,9 @@
 """What benchmark_results shows follows from its data."""
 
 import pytest
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 
 from tests.commands import ROOT, cli
 
@@ -16,3 +19,9 @@ def assert_same(made, published, *names):
 def test_published_tables_are_the_commands(source, tmp_path):
     cli("report", "--published", source, "-o", tmp_path)
     assert_same(tmp_path, RESULTS / "published" / source, "report.md")
+
+
+def test_the_shipped_agent_lands():
+    model = PPO.load(RESULTS / "lunarlander/agent/LunarLander-v3.zip")
+    # Gymnasium counts 200 as solved.
+    assert evaluate_policy(model, make_vec_env("LunarLander-v3", 5, seed=0), 10)[0] > 200
