@@ -33,6 +33,7 @@ def collect(sources: Sequence[str], notes: list[str], ignore: Path | None = None
         found = [*find_run_folders(root), *archives]
         if not found:
             notes.append(f"{root} holds no monitor files and no {ARCHIVE}.")
+        beside: list[Run] = []
         for path in found:
             if path.resolve() in seen:
                 notes.append(f"{path} was given more than once, and counts once.")
@@ -47,6 +48,11 @@ def collect(sources: Sequence[str], notes: list[str], ignore: Path | None = None
                 if run.policy == UNKNOWN and path.is_dir():
                     name_after_folder(run, root, bool(label or run.label), notes)
                 run.label = label or run.label
+            if path.is_file() and not root.is_file():
+                # A study keeps its report beside its runs. Nobody gave those twice, so they need no note.
+                runs = _new(runs, beside)
+            elif path.is_dir():
+                beside += runs
             (from_archives if path.is_file() else from_folders).append(runs)
     logged = [run for runs in from_folders for run in runs]
     runs = _without_copies([logged, *from_archives], notes)
@@ -69,16 +75,19 @@ def _parse(source: str) -> tuple[str, Path]:
     raise InputError(f"{source} does not exist. Give a folder of logs or an {ARCHIVE}, optionally as LABEL=PATH.")
 
 
-def _without_copies(groups: Iterable[list[Run]], notes: list[str]) -> list[Run]:
-    """An archive may hold a run that is also there as a folder, or in another archive."""
-    kept: list[Run] = []
-
+def _new(runs: list[Run], kept: list[Run]) -> list[Run]:
     def identity(run: Run) -> tuple:
         return run.env, run.algo, run.policy, run.seed, run.started, Path(run.path).name, run.scores[0]
 
+    known = set(map(identity, kept))
+    return [run for run in runs if identity(run) not in known]
+
+
+def _without_copies(groups: Iterable[list[Run]], notes: list[str]) -> list[Run]:
+    """An archive may hold a run that is also there as a folder, or in another archive."""
+    kept: list[Run] = []
     for runs in groups:
-        known = set(map(identity, kept))
-        new = [run for run in runs if identity(run) not in known]
+        new = _new(runs, kept)
         if len(new) < len(runs):
             notes.append(f"{len(runs) - len(new)} archived run(s) were already found elsewhere, and count once.")
         kept += new

@@ -71,7 +71,7 @@ def _zoo(measured: Measured | None) -> list:
                 tables.mean_of_seeds(measured.metrics[FINAL][label][env]),
             ),
             evaluated.get((label, env), "not evaluated"),
-            *published.get((runs[0].algo, env), [tables.MISSING] * 2),
+            *_zoo_cells(published, runs[0].algo, env),
         ]
         for label, own in measured.groups.items()
         for env, runs in own.items()
@@ -80,3 +80,13 @@ def _zoo(measured: Measured | None) -> list:
         f"{text} sb3-attention evaluate measures the same for a run.",
         Table(headers, sorted(rows, key=lambda row: row[0])),
     ]
+
+
+def _zoo_cells(published: dict[tuple[str, str], list[str]], algo: str, env: str) -> list[str]:
+    """Gymnasium has retired many versions that the zoo measured, so another version stands in, by name."""
+    if (algo, env) in published:
+        return published[algo, env]
+    for (their_algo, theirs), (score, steps) in published.items():
+        if their_algo == algo and theirs.rsplit("-v", 1)[0] == env.rsplit("-v", 1)[0]:
+            return [f"{score} on {theirs}", steps]
+    return [tables.MISSING] * 2

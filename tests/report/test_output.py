@@ -121,3 +121,19 @@ def test_evaluate_follows_the_zoos_benchmark(trained, tmp_path, monkeypatch):
         column(rows, "eval_score", float) == pytest.approx([theirs.mean()])
         and "(n=1) in 600 steps | 500.0 ± 0.00 | 100,000 |" in text
     )
+
+
+def test_a_report_beside_its_runs_changes_nothing(tmp_path):
+    logs = tmp_path / "logs"
+    write_run(logs, [1, 2, 3])
+    first = report(logs / "report", logs)
+    assert report(tmp_path / "again", logs) == first
+    rows, text = report(tmp_path / "named", logs / "ppo", logs / "report/episodes.csv.gz")
+    assert len(rows) == 1 and "1 archived run(s) were already found elsewhere" in text
+
+
+def test_the_zoos_score_on_another_version_is_named(tmp_path):
+    for env in ("LunarLander-v3", "Lunar-v3"):
+        write_run(tmp_path / "logs", [1, 2, 3], env=env)
+    text = report(tmp_path / "out", tmp_path / "logs", "--published", "zoo")[1]
+    assert text.count("| 242.1 ± 31.82 on LunarLander-v2 | 1,000,000 |") == text.count("| not evaluated | - | - |") == 1
