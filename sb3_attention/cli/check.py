@@ -31,22 +31,26 @@ def run(argv: Sequence[str]) -> None:
 
 
 def _in_words(result: dict[str, Any]) -> Iterator[str]:
-    from sb3_attention.explain.checks import ALIKE
+    from sb3_attention.explain.checks import ALIKE, SMALL_CHANGE
     from sb3_attention.explain.weights import KNOCK_OUTS
 
     yield f"{result['policy']} on {result['env']}, from {result['samples']} observations. Brackets hold 95% intervals."
     yield "\nDoes deleting what a map marks change the decision more than deleting at random?"
     curves = {method: found for method, found in result["methods"].items() if "area" in found}
-    if not curves:
+    random = next((found["random_curve"] for found in curves.values()), None)
+    if random is None:
         yield "  This observation has no parts to delete."
     else:
         yield f"  {'deleted':<14}" + "".join(f"{fraction:>6.0%}" for fraction in result["fractions"])
-        yield f"  {'random':<14}" + "".join(f"{change:>6.2f}" for change in next(iter(curves.values()))["random_curve"])
+        yield f"  {'random':<14}" + "".join(f"{change:>6.2f}" for change in random)
     for method, found in curves.items():
         gain = found["area_over_random"]
         answer = "yes" if gain["low"] > 0 else "no, less" if gain["high"] < 0 else "no detectable difference"
         curve = "".join(f"{change:>6.2f}" for change in found["deletion_curve"])
         yield f"  {method:<14}{curve}   {answer}: area {_signed(gain, 3)}"
+    if random is not None and random[-1] < SMALL_CHANGE:
+        yield f"  Deleting everything moves the decision by only {random[-1]:.3f}."
+        yield "  This agent acts much the same whatever it sees, so no map explains much."
 
     yield "\nWould any untrained network give the same map? (A no does not prove that it shows learning.)"
     for method, found in result["methods"].items():

@@ -52,6 +52,8 @@ def test_tells_an_agent_that_needs_its_gates_from_one_that_does_not(trained, tmp
     result = json.loads(capsys.readouterr().out)
     knocked = result["knock_outs"]["action-gates"]
     assert min(result["returns"]) > 100
+    cli("check", run, "--samples", 30, "--episodes", 2, "--max-steps", 5)
+    assert "whatever it sees" not in capsys.readouterr().out
     if through_gate:
         assert result["verdict"].startswith("Yes") and max(knocked["returns"]) < 15 and knocked["decision_change"] > 0.2
     else:
@@ -65,3 +67,5 @@ def test_in_words_on_images(trained, capsys):
     cli("check", trained("san-asf", "Quadrants-v0"), "--samples", 4, "--episodes", 2, "--max-steps", 5)
     out = capsys.readouterr().out
     assert all(words in out for words in ["hires-cam", "untrained", "attending equally", "Does this agent use its attention?"])
+    # SB3 starts a policy's outputs near zero, and this one has hardly trained.
+    assert "acts much the same whatever it sees" in out
