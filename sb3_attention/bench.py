@@ -95,6 +95,7 @@ def _contend(argv: list[str], pipe: Connection) -> None:
     """Train until killed, waiting for a turn before each rollout."""
     import resource
 
+    import torch as th
     from stable_baselines3.common.callbacks import BaseCallback
 
     from sb3_attention.hardware import describe_machine
@@ -107,6 +108,9 @@ def _contend(argv: list[str], pipe: Connection) -> None:
             self.settings, self.started, self.collected, self.steps = settings, 0.0, 0.0, 0
 
         def _on_rollout_start(self) -> None:
+            if self.model.device.type == "cuda":
+                # The update's last kernels would otherwise run on in another contender's turn.
+                th.cuda.synchronize(self.model.device)
             if self.started:
                 times = {"rollout": self.collected - self.started, "update": time.perf_counter() - self.collected}
                 memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -15,6 +15,15 @@ def seeded():
     th.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def on_the_cpu(request, monkeypatch):
+    """SB3 takes a GPU if it sees one, and most tests compare with tensors on the CPU. Child processes still see it."""
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    elif not th.cuda.is_available():
+        pytest.skip("there is no CUDA GPU")
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """Gives the run folder of a barely trained agent. Each is trained once, and must not be changed."""
