@@ -98,9 +98,18 @@ class Measured:
         at = "; ".join(f"step {step:,}" + f" on {listed(envs)}" * (len(by_step) > 1) for step, envs in by_step.items())
         scope = f"{len(self.runs)} run(s) of {len(self.groups)} method(s) on {len(self.steps)} environment(s), scored at {at}."
         if len(self.groups) == 1:
-            return [f"{scope} There is nothing to compare {self.baseline} with."]
+            return [f"{scope} There is nothing to compare {self.baseline} with.", *self._early_cut()]
         sentences = [verdict.sentence for verdict in comparison.verdicts(self.metrics[FINAL], self.baseline).values()]
-        return [f"{scope} By Welch's test on the Final Score:", sentences]
+        return [f"{scope} By Welch's test on the Final Score:", sentences, *self._early_cut()]
+
+    def _early_cut(self) -> list[str]:
+        """One forgotten trial run can move the comparison to a step at which nothing has been learned."""
+        if envs := sorted({run.env for run in self.runs if run.length > 2 * self.steps[run.env]}):
+            return [
+                f"Warning: on {listed(envs)} this covers less than half of some runs, and may not hold at their end. "
+                "--steps N compares at a later step, and leaves shorter runs out."
+            ]
+        return []
 
     def _curves(self) -> Figure:
         def curve(runs: list[Run]) -> plots.Curve:

@@ -128,8 +128,8 @@ def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles,
             Table(["Method", *panels], rows),
             Figure(f"{prefix}aggregates.png", "Aggregate scores", plots.intervals(panels, styles)),
         ]
-    if games:
-        pooled = np.concatenate([seeds for results in normalised.values() for seeds in results])
+    pooled = np.array([score for results in normalised.values() for seeds in results for score in seeds])
+    if len(pooled) > 1:
         # A few games score hundreds of times a human's, and would squeeze the rest into a corner.
         top = min(pooled.max(), max(float(np.percentile(pooled, 85)), 2.0))
         x = np.linspace(min(pooled.min(), 0), top + 0.05 * abs(top) + 1e-3, 120)

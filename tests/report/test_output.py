@@ -44,8 +44,16 @@ def test_unequal_runs_meet_at_a_stated_step(tmp_path):
     write_run(logs, range(10)), write_run(logs, range(30), "asf"), write_run(logs, range(50), "asf", "Acrobot-v1")
     rows, text = report(tmp_path / "out", logs)
     assert column(rows, "episodes", int) == [10, 50, 10] and "compared at step 100" in text
+    assert "Warning: on CartPole-v1 this covers less than half" in text.split("## ")[1]
     rows, text = report(tmp_path / "out", logs, "--steps", 200)
     assert column(rows, "episodes", int) == [20, 20] and "ends at step 100, before 200" in text
+    assert "less than half" not in report(tmp_path / "out", logs, "--steps", 250)[1]
+
+
+def test_one_score_makes_no_profile(tmp_path):
+    for count in (1, 2):
+        write_run(tmp_path / "logs", range(10), env=PONG, seed=count)
+        assert ("Performance profile" in report(tmp_path / "out", tmp_path / "logs")[1]) == (count == 2)
 
 
 def test_an_archive_gives_the_same_report(tmp_path):
