@@ -1,5 +1,6 @@
 """The one table of policy names, and of the algorithms that can train them. Does not import torch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -104,5 +105,15 @@ def find_algorithm(algo: str | type) -> Algorithm:
         for algorithm in ALGORITHMS.values():
             if name.lower() in (algorithm.name, algorithm.class_name.lower()):
                 return algorithm
-    supported = ", ".join(algorithm.class_name for algorithm in ALGORITHMS.values())
-    raise InputError(f"{names[0]} cannot train these policies. Use one of: {supported}.")
+    raise InputError(f"{names[0]} cannot train these policies. Use one of: {list_algorithms(ALGORITHMS.values())}.")
+
+
+def list_algorithms(algorithms: Iterable[Algorithm]) -> str:
+    """Their class names, with what ``--algo`` needs wherever that is not the same word."""
+
+    def named(algorithm: Algorithm) -> str:
+        if algorithm.in_zoo and algorithm.name == algorithm.class_name.lower():
+            return algorithm.class_name
+        return f"{algorithm.class_name} ({algorithm.name if algorithm.in_zoo else 'Python only'})"
+
+    return ", ".join(map(named, algorithms))

@@ -52,6 +52,6 @@ def _show(result: dict[str, Any]) -> None:
     print(f"PPO on {result['env']}: medians of {result['repeats']} interleaved rounds, after {WARM_UP} to warm up.")
     print_table(["Policy", "Setup", "Steps/s", "x stock", "Range", "Rollout s", "Update s", "Peak MB"], rows, "right")
     print(
-        f"{machine['cpu']} {'with' if machine['cpu_bf16'] else 'without'} bfloat16, {machine['threads']} threads, "
+        f"{machine['cpu']} {'with' if machine['cpu_bf16'] else 'without'} bfloat16, {machine['threads']} thread(s), "
         f"device {machine['device']}, torch {machine['versions']['torch']}"
     )

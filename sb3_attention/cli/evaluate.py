@@ -24,7 +24,7 @@ def run(argv: Sequence[str]) -> None:
             agent = Agent.load(path, args.env)
             with progress_bar("Playing") as on_progress:
                 result = evaluate(agent, args.steps, args.seed, on_progress)
-            score = f"{result['mean']:.2f} ± {result['std']:.2f} (standard deviation) over {result['episodes']} episodes"
+            score = f"{result['mean']:.2f} ± {result['std']:.2f} (standard deviation) over {result['episodes']} episode(s)"
             print(f"{path}: {score}", flush=True)
             print(f"  Stored in {store(agent, result)}, in place of any earlier evaluation")
         except (InputError, OSError) as error:

@@ -57,8 +57,8 @@ def run(argv: Sequence[str]) -> None:
         print_table(["Method", "Environment", "Seed", "Steps", "State", "Folder"], rows)
     free = shutil.disk_usage(next(folder for folder in (root.resolve(), *root.resolve().parents) if folder.exists())).free
     print(
-        f"{len(jobs)} runs, {sum(job.total for job in jobs):,} steps in all. {len(todo)} are still to finish, "
-        f"and need about {decimal(sum(job.disk for job in todo))} of disk ({decimal(free)} is free).",
+        f"{len(jobs)} run(s), {sum(job.total for job in jobs):,} steps in all. Still to finish: {len(todo)}, "
+        f"needing about {decimal(sum(job.disk for job in todo))} of disk ({decimal(free)} is free).",
         flush=True,
     )
     if args.dry_run:

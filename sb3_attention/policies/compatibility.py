@@ -6,12 +6,12 @@ from typing import Any
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_attention.errors import InputError
-from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm
+from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, list_algorithms
 
 
 def check_options(algorithm: Algorithm, policy_kwargs: dict[str, Any]) -> None:
     if policy_kwargs.get("diversity_coef") and not algorithm.diversity:
-        able = ", ".join(other.class_name for other in ALGORITHMS.values() if other.diversity)
+        able = list_algorithms(other for other in ALGORITHMS.values() if other.diversity)
         raise InputError(
             f"{algorithm.class_name} has no loss to which diversity_coef can be added. Leave it out, or use: {able}."
         )

@@ -14,7 +14,7 @@ from sb3_attention.policies.compatibility import check_options
 from sb3_attention.policies.extractors import SelfAttentionCNN
 from sb3_attention.policies.focus import FocusPolicy
 from sb3_attention.policies.spaces import check_image, check_image_keys, count_outputs, describe, is_image
-from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, find_network
+from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, find_network, list_algorithms
 
 
 def resolve_policy(
@@ -59,7 +59,7 @@ def _check_actions(algorithm: Algorithm, space: gym.Space) -> None:
         return isinstance(space, tuple(getattr(gym.spaces, kind) for kind in each.actions))
 
     if not takes(algorithm):
-        able = ", ".join(other.class_name for other in ALGORITHMS.values() if takes(other))
+        able = list_algorithms(other for other in ALGORITHMS.values() if takes(other))
         raise InputError(f"{algorithm.class_name} cannot act in {describe(space)}. Use one of: {able}.")
 
 
