@@ -4,16 +4,22 @@ import pytest
 
 from tests.commands import ROOT
 
-RECIPES = re.findall(r"## ([^\n]+)\n.*?```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.DOTALL)
+BLOCKS = [
+    pytest.param(code, id=f"{page.stem}-{index}")
+    for page in sorted(ROOT.glob("docs/*.md"))
+    for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("code", [pytest.param(code, id=title) for title, code in RECIPES])
-def test_recipes_run(code, tmp_path, monkeypatch):
+@pytest.mark.parametrize("code", BLOCKS)
+def test_the_manuals_python_runs(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)
-    assert "focus" in names or type(names["model"].policy).__module__.startswith("sb3_attention.")
+    assert "focus" in names or any(
+        type(part).__module__.startswith("sb3_attention.") for part in names["model"].policy.modules()
+    )
 
 
 def test_links_lead_somewhere():
