@@ -39,8 +39,8 @@ def class_activation(probe: Probe, choices: th.Tensor, pool: bool) -> th.Tensor:
 
     layer = last_map_layer(probe)
     assert layer is not None
-    # Copies, because tensors made in inference mode cannot enter a graph. cuDNN's LSTM has no backward in evaluation mode.
-    with layer.register_forward_hook(cut), th.enable_grad(), th.backends.cudnn.flags(enabled=False):
+    # Copies, because tensors made in inference mode cannot enter a graph.
+    with layer.register_forward_hook(cut), th.enable_grad():
         outputs = probe.rows(th.arange(probe.size)).outputs()
     maps = []
     for choice in choices.unbind(1):

@@ -59,12 +59,17 @@ class Probe:
     def undisturbed(self) -> Iterator[None]:
         """Evaluation mode and no gradients, whatever the caller's. Every module gets its own mode back."""
         modes = [(module, module.training) for module in self.policy.modules()]
+        cudnn = th.backends.cudnn.enabled
         try:
             for module, _ in modes:
                 module.training = False
+            # cuDNN's TF32 rounding can exceed a perturbation's effect, and its LSTM has no backward in evaluation mode.
+            # `cudnn.flags` would raise if the caller has set `fp32_precision`.
+            th.backends.cudnn.enabled = False
             with th.inference_mode(False), th.no_grad():
                 yield
         finally:
+            th.backends.cudnn.enabled = cudnn
             for module, mode in modes:
                 module.training = mode
 

@@ -161,6 +161,16 @@ def test_explaining_leaves_the_model_as_it_was(context):
     assert_identical(snapshot(), before)
 
 
+def test_the_callers_cudnn_settings_stay(monkeypatch):
+    monkeypatch.setattr(th.backends.cudnn.conv, "fp32_precision", "ieee")
+    model = small_ppo("baseline")
+    seen = []
+    model.policy.features_extractor.register_forward_hook(lambda *_: seen.append(th.backends.cudnn.enabled))
+    for method in ("grad-cam", "perturbation"):
+        saliency(model, batch(pixels(), 1), method=method)
+    assert set(seen) == {False} and th.backends.cudnn.enabled and th.backends.cudnn.conv.fp32_precision == "ieee"
+
+
 def test_dict_keys():
     space = spaces.Dict(a=pixels(), b=floats(), c=floats(2))
     model, obs = small_ppo("asf", space), batch(space)
