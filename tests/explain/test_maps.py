@@ -161,8 +161,10 @@ def test_explaining_leaves_the_model_as_it_was(context):
     assert_identical(snapshot(), before)
 
 
-def test_the_callers_cudnn_settings_stay(monkeypatch):
-    monkeypatch.setattr(th.backends.cudnn.conv, "fp32_precision", "ieee")
+def test_the_callers_cudnn_settings_stay(request):
+    before, th.backends.cudnn.conv.fp32_precision = th.backends.cudnn.conv.fp32_precision, "ieee"
+    # monkeypatch cannot restore this attribute.
+    request.addfinalizer(lambda: setattr(th.backends.cudnn.conv, "fp32_precision", before))
     model = small_ppo("baseline")
     seen = []
     model.policy.features_extractor.register_forward_hook(lambda *_: seen.append(th.backends.cudnn.enabled))
