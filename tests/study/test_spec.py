@@ -102,7 +102,8 @@ def test_flags_narrow_a_dry_run(capsys):
     cli("study", "asf-atari", "--envs", "Pong", "Alien", "--policies", "ASF", "--seeds", 4, "-n", "1e5", "--dry-run")
     out = capsys.readouterr().out
     # Twelve bytes for each of 5.2 million parameters, twice.
-    assert "2 runs, 200,000 steps" in out and "about 12" in out and "logs/asf-atari/asf/ppo/AlienNoFrameskip-v4_5" in out
+    assert "2 run(s), 200,000 steps in all. Still to finish: 2, needing about 12" in out
+    assert "logs/asf-atari/asf/ppo/AlienNoFrameskip-v4_5" in out
     assert list(Path().iterdir()) == []
 
 
