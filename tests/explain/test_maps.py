@@ -161,6 +161,7 @@ def test_explaining_leaves_the_model_as_it_was(context):
     assert_identical(snapshot(), before)
 
 
+@pytest.mark.skipif(not hasattr(th.backends.cudnn, "conv"), reason="torch 2.8 has no such setting")
 def test_the_callers_cudnn_settings_stay(request):
     before, th.backends.cudnn.conv.fp32_precision = th.backends.cudnn.conv.fp32_precision, "ieee"
     # monkeypatch cannot restore this attribute.
