@@ -1,6 +1,7 @@
 """The ``sb3-attention`` command: argument parsing and printing, a module for each subcommand."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -28,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(argv[:1]).command
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label may have letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         import_module(f"{__name__}.{command}").run(argv[1:])
     except (InputError, OSError) as error:

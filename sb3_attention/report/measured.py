@@ -27,7 +27,7 @@ class Measured:
         self.steps = steps
         order = {name: index for index, name in enumerate(NETWORKS)}
         self.runs = sorted(
-            runs, key=lambda run: (order.get(run.policy, len(order)), run.label, run.env, run.seed or 0, run.path)
+            runs, key=lambda run: (order.get(run.policy, len(order)), run.label, run.env, run.seed or 0, run.path, run.started)
         )
         self.baseline = self._choose_baseline(baseline, notes)
         self.groups: dict[str, dict[str, list[Run]]] = {self.baseline: {}}
@@ -56,7 +56,10 @@ class Measured:
                 )
             return asked
         rivals = {run.algo for run in self.runs if run.policy != "baseline"} or {"ppo"}
-        best = min(self.runs, key=lambda run: (run.label != "baseline", run.policy != "baseline", run.algo not in rivals))
+        best = min(
+            self.runs,
+            key=lambda run: (run.label != "baseline", run.policy != "baseline", run.lacks_history, run.algo not in rivals),
+        )
         if len(labels) > 1 and best.label != "baseline":
             notes.append(f"{best.label} serves as the baseline. --baseline chooses another.")
         return best.label
@@ -99,8 +102,21 @@ class Measured:
         scope = f"{len(self.runs)} run(s) of {len(self.groups)} method(s) on {len(self.steps)} environment(s), scored at {at}."
         if len(self.groups) == 1:
             return [f"{scope} There is nothing to compare {self.baseline} with.", *self._early_cut()]
-        sentences = [verdict.sentence for verdict in comparison.verdicts(self.metrics[FINAL], self.baseline).values()]
-        return [f"{scope} By Welch's test on the Final Score:", sentences, *self._early_cut()]
+        return [f"{scope} By Welch's test on the Final Score:", self._sentences(), *self._early_cut()]
+
+    def _sentences(self) -> list[str]:
+        """Runs that began from a trained model had more steps than they show, so they win or lose nothing."""
+        unfair = dict.fromkeys((run.label, run.env) for run in self.runs if run.lacks_history)
+        fair = {
+            label: kept
+            for label, own in self.metrics[FINAL].items()
+            if (kept := {env: values for env, values in own.items() if (label, env) not in unfair})
+        }
+        verdicts = comparison.verdicts(fair, self.baseline) if self.baseline in fair else {}
+        return [verdict.sentence for verdict in verdicts.values()] + [
+            f"{label} gets no verdict on {env}: it continues a trained model, whose episodes are not here."
+            for label, env in unfair
+        ]
 
     def _early_cut(self) -> list[str]:
         """One forgotten trial run can move the comparison to a step at which nothing has been learned."""

@@ -1,8 +1,5 @@
 """From paths to a report's folder."""
 
-import csv
-import itertools
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,10 +7,15 @@ from sb3_attention.errors import InputError
 from sb3_attention.files import write_text
 from sb3_attention.report import scores
 from sb3_attention.report.collect import collect
+from sb3_attention.report.copies import independent
 from sb3_attention.report.document import Figure, Section, to_html, to_markdown
+from sb3_attention.report.keep import replace_archive
+from sb3_attention.report.labels import label_methods
 from sb3_attention.report.measured import Measured
 from sb3_attention.report.published import published_section
-from sb3_attention.runs.archive import ARCHIVE, csv_line, write_archive
+from sb3_attention.runs.archive import ARCHIVE
+from sb3_attention.runs.cells import csv_line
+from sb3_attention.runs.history import with_histories
 from sb3_attention.runs.run import Run
 
 TITLE = "Did attention help?"
@@ -34,13 +36,15 @@ def write_report(
     notes: list[str] = []
     measured, sections = None, []
     if sources:
-        runs = collect(sources, notes, ignore=(output / ARCHIVE).resolve())
-        compared, common = scores.at_common_step(runs, steps, notes)
+        logged = collect(sources, notes, ignore=(output / ARCHIVE).resolve())
+        runs = with_histories(logged, notes)
+        label_methods(runs, notes)
+        compared, common = scores.at_common_step(independent(runs, notes), steps, notes)
         if not compared:
             raise InputError("\n".join(["There is no run to report on.", *list(dict.fromkeys(notes))[:20]]))
         measured = Measured(compared, common, baseline, notes)
         sections = measured.sections()
-        _keep_irreplaceable(output, runs, notes)
+        replace_archive(output / ARCHIVE, logged, runs, notes)
     if notes:
         warnings_first = sorted(dict.fromkeys(notes), key=lambda note: not note.startswith("Warning"))
         # A long list would bury the tables.
@@ -49,7 +53,6 @@ def write_report(
 
     output.mkdir(parents=True, exist_ok=True)
     if measured is not None:
-        write_archive(output / ARCHIVE, runs)
         write_text(output / "runs.csv", "\n".join([HEADER, *(csv_line(_row(run)) for run in measured.runs), ""]))
     for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
         (output / figure.name).write_bytes(figure.png)
@@ -57,20 +60,6 @@ def write_report(
     write_text(output / "report.md", to_markdown(title, sections))
     write_text(output / "report.html", to_html(title, sections))
     return sections
-
-
-def _keep_irreplaceable(output: Path, runs: Sequence[Run], notes: list[str]) -> None:
-    """An earlier archive in the folder may be all that is left of some runs."""
-    if not ((output / ARCHIVE).exists() and (output / "runs.csv").exists()):
-        return
-    with (output / "runs.csv").open(encoding="utf-8", errors="replace", newline="") as file:
-        paths = {(row.get("path") or "").removeprefix("'") for row in csv.DictReader(file)} - {run.path for run in runs}
-    if gone := [path for path in paths if not Path(path).exists()]:
-        kept = next(path for number in itertools.count(1) if not (path := output / f"earlier-{number}.csv.gz").exists())
-        shutil.copy(output / ARCHIVE, kept)
-        notes.append(
-            f"The archive that this report replaces held {len(gone)} run(s) whose logs are gone. It is kept as {kept}."
-        )
 
 
 def _row(run: Run) -> list[object]:

@@ -1,82 +1,167 @@
 """
 episodes.csv.gz: every episode of a set of runs in one small file.
 
-A row holds the columns that identify its run, then ``step`` and ``score``. The first row of each run
+A row holds the columns that describe its run, then ``step`` and ``score``. One row of each run
 also has ``details``: JSON with the rest of :class:`Run`, which would be too much to repeat.
 """
 
-import csv
 import gzip
-import io
 import json
+import lzma
+import unicodedata
+import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
 from sb3_attention.errors import InputError
-from sb3_attention.files import atomic
+from sb3_attention.runs.cells import SAVE_AS, columns_of, csv_line, decimal_mark, numbers
 from sb3_attention.runs.run import Run
 
 ARCHIVE = "episodes.csv.gz"
 FORMAT = 1
-_IDENTITY = ["label", "env", "algo", "policy", "seed", "path"]
-_DETAILS = ["length", "settings", "started", "evaluation", "eval_curve"]
-# A spreadsheet runs a cell that starts with one of the first six. The quote is there so that escaping can be undone.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+# The ASF paper's 522 runs have 10 million episodes, which unpack to 1 GB, or 25 times their size.
+MAX_EPISODES, MAX_BYTES, MAX_LINE_BYTES = 50_000_000, 8_000_000_000, 16_000_000
+MAX_RATIO, ANY_RATIO_BYTES = 200, 50_000_000
+
+_IDENTITY = ("label", "env", "algo", "policy", "seed", "path")
+_COLUMNS = (*_IDENTITY, "step", "score", "details")
+_DETAILS = {"length": int, "settings": dict, "started": float, "evaluation": dict, "eval_curve": list}
+# Archives from before these were added lack them, and their readers skip them.
+_LATER_DETAILS = {"first_end": float, "aliases": list, "parent": dict}
 
 
-def csv_line(cells: Iterable[object]) -> str:
-    """One row, without its line end, in which text stays text in a spreadsheet."""
-    line = io.StringIO()
-    csv.writer(line).writerow(
-        f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in cells
-    )
-    return line.getvalue().removesuffix("\r\n")
-
-
-def write_archive(path: Path, runs: Sequence[Run]) -> None:
+def write_archive(path: Path, runs: Sequence[tuple[Run, str]]) -> None:
+    """:param runs: Each run with its own label, which may be empty, and the label that its report gave it."""
     # No name or date in the header, so that the same runs give the same bytes.
-    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 3, raw, mtime=0) as file:
-        file.write(f"{csv_line([*_IDENTITY, 'step', 'score', 'details'])}\n".encode())
-        for run in runs:
-            identity = csv_line(getattr(run, name) for name in _IDENTITY)
+    with path.open("wb") as raw, gzip.GzipFile("", "wb", 3, raw, mtime=0) as file:
+        file.write(f"{csv_line(_COLUMNS)}\n".encode())
+        for run, label in runs:
+            identity = csv_line([label, *(getattr(run, name) for name in _IDENTITY[1:])])
             rows = [
                 f"{identity},{step},{score},\n" for step, score in zip(run.steps.tolist(), run.scores.tolist(), strict=True)
             ]
-            details = {"format": FORMAT, "episodes": len(rows), **{name: getattr(run, name) for name in _DETAILS}}
+            details = {"format": FORMAT, "episodes": len(rows), "labels": [run.label, label]}
+            details |= {name: getattr(run, name) for name in _DETAILS | _LATER_DETAILS}
             rows[0] = f"{rows[0][:-1]}{csv_line([json.dumps(details)])}\n"
             file.write("".join(rows).encode(errors="replace"))
 
 
 def read_archive(path: Path) -> list[Run]:
-    types = dict.fromkeys([*_IDENTITY, "details"], "object") | {"step": "int64", "score": "float64"}
-    firsts: dict[int, dict[str, Any]] = {}
-    steps, scores = [], []
+    """Read an archive, packed or not. Its rows may have been sorted, and whole runs deleted or relabelled."""
+    pieces: dict[tuple[str, ...], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+    heads: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
     try:
-        # In chunks, because the repeated text of ten million rows would take gigabytes.
-        with pd.read_csv(path, usecols=list(types), dtype=types, keep_default_na=False, chunksize=500_000) as chunks:
-            for chunk in chunks:
-                firsts |= chunk[chunk["details"] != ""].to_dict("index")
-                steps.append(chunk["step"].to_numpy(copy=True))
-                scores.append(chunk["score"].to_numpy(copy=True))
-        if 0 not in firsts:
-            raise ValueError("its first row has no details")
-        columns = (np.split(np.concatenate(parts), list(firsts)[1:]) for parts in (steps, scores))
-        return [_run(*each) for each in zip(firsts.values(), *columns, strict=True)]
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zlib.error) as error:
+        for chunk in _chunks(path):
+            steps, scores = chunk["step"].to_numpy(), chunk["score"].to_numpy()
+            for key, rows in chunk.groupby(list(_IDENTITY[1:]), sort=False).indices.items():
+                pieces[tuple(map(_text, key))].append((steps[rows], scores[rows]))
+            for head in chunk[chunk["details"] != ""].to_dict("records"):
+                if head["details"].strip():
+                    heads[tuple(_text(head[name]) for name in _IDENTITY[1:])].append(head)
+        # A row of no environment, such as a spreadsheet's totals, is no episode.
+        if not (keys := [key for key in pieces if key[0]]):
+            raise ValueError("it has no rows")
+        if lacking := [key for key in keys if key not in heads]:
+            raise ValueError(
+                f"no row of {', '.join(lacking[0])} has its details. Keep that row, and edit all of a run's alike"
+            )
+        return [run for key in keys for run in _runs(heads[key], *map(np.concatenate, zip(*pieces.pop(key), strict=True)))]
+    except UnicodeDecodeError as error:
+        raise InputError(f"Cannot read {path} as an archive of episodes: {error}. {SAVE_AS}") from error
+    except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as an archive of episodes: {error}") from error
 
 
-def _run(first: dict[str, Any], steps: np.ndarray, scores: np.ndarray) -> Run:
-    details = json.loads(first["details"])
-    if details["format"] > FORMAT:
-        raise ValueError("a newer sb3-attention wrote it; upgrade to read it")
-    identity = {name: first[name].removeprefix("'") for name in _IDENTITY}
-    if details["episodes"] != len(steps) or (np.diff(steps) < 0).any():
-        raise ValueError(f"the rows of {identity['path']} have been sorted, added to or cut")
-    identity["seed"] = int(identity["seed"]) if identity["seed"] else None
-    return Run(**identity, steps=steps, scores=scores, **{name: details[name] for name in _DETAILS})
+def _head_within_limits(path: Path) -> str:
+    """The start of the text, after a pass over all of it that keeps nothing."""
+    most = min(MAX_BYTES, max(ANY_RATIO_BYTES, MAX_RATIO * path.stat().st_size))
+    head, size, lines = b"", 0, 0
+    with get_handle(path, "rb", compression="infer", is_text=False) as opened:
+        while block := opened.handle.read(MAX_LINE_BYTES):
+            head, size, ends = head or block[:1_000_000], size + len(block), block.count(b"\n") or block.count(b"\r")
+            lines += ends
+            if size > most:
+                raise ValueError(f"it may unpack to at most {MAX_RATIO} times its size, and {MAX_BYTES // 10**9} GB")
+            if lines > MAX_EPISODES:
+                raise ValueError(f"it may hold at most {MAX_EPISODES:,} episodes")
+            if len(block) == MAX_LINE_BYTES and not ends:
+                raise ValueError(f"a line may take at most {MAX_LINE_BYTES // 10**6} MB")
+    # Up to a line's end, which is never within a character.
+    return (head.rpartition(b"\n")[0] or head).decode("utf-8-sig")
+
+
+def _chunks(path: Path) -> Iterator[pd.DataFrame]:
+    """The rows that are not blank. In chunks, because the repeated text of ten million rows would take gigabytes."""
+    lines = _head_within_limits(path).splitlines() or [""]
+    # A title may stand above the column names.
+    top = next((number for number, line in enumerate(lines[:20]) if "algo" in line.lower() and "seed" in line.lower()), 0)
+    separator, names = columns_of(lines[top], _COLUMNS)
+    decimal = decimal_mark(separator, "\n".join(lines[top:]))
+    with pd.read_csv(
+        path,
+        sep=separator,
+        decimal=decimal,
+        skiprows=top,
+        header=0,
+        names=[name if name in _COLUMNS else f"other {index}" for index, name in enumerate(names)],
+        usecols=_COLUMNS,
+        index_col=False,
+        # Scores too, since pandas 2 reads a long one a bit off, and a copy of the archive would differ from it.
+        dtype=dict.fromkeys([*_IDENTITY, "score", "details"], "object"),
+        keep_default_na=False,
+        skip_blank_lines=False,
+        low_memory=False,
+        chunksize=200_000,
+    ) as chunks:
+        for chunk in chunks:
+            steps, scores = numbers(chunk["step"], decimal), numbers(chunk["score"], decimal)
+            good = np.isfinite(steps + scores) & (steps >= 0) & (steps < 2**53) & (steps == np.floor(steps))
+            if len(bad := chunk[~good].loc[lambda rows: rows["env"].str.strip() != ""]):
+                line, step, score = bad.index[0] + top + 2, str(bad["step"].iloc[0]), str(bad["score"].iloc[0])
+                raise ValueError(
+                    f"line {line} has the step {step!r} and the score {score!r}. Write them like 12000 and -1234.5"
+                )
+            yield chunk[good].assign(step=steps[good].astype(np.int64), score=scores[good])
+
+
+def _text(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip()).removeprefix("'")
+
+
+def _runs(heads: list[dict[str, str]], steps: np.ndarray, scores: np.ndarray) -> Iterator[Run]:
+    """The runs whose rows look alike. There are several only if a folder was used again, and then order tells them apart."""
+    path = _text(heads[0]["path"])
+    try:
+        details = [json.loads(head["details"]) for head in heads]
+        if any(each["format"] > FORMAT for each in details):
+            raise InputError("a newer sb3-attention wrote it; upgrade to read it")
+        ends = np.cumsum([int(each["episodes"]) for each in details])
+        order = steps.argsort(kind="stable") if len(heads) == 1 else np.arange(len(steps))
+        for head, own, rows in zip(heads, details, np.split(order, ends[:-1]), strict=True):
+            if ends[-1] != len(steps) or not len(rows) or (np.diff(steps[rows]) < 0).any():
+                raise InputError(
+                    f"the rows of {path} have been sorted, added to or cut: there are {len(steps):,} for {ends[-1]:,} episodes"
+                )
+            yield _run({name: _text(head[name]) for name in _IDENTITY}, own, steps[rows], scores[rows])
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"the seed or the details of {path} have been changed or cut: {error!r}") from error
+
+
+def _run(cells: dict[str, Any], details: dict[str, Any], steps: np.ndarray, scores: np.ndarray) -> Run:
+    cells["seed"] = int(float(cells["seed"])) if cells["seed"] else None
+    # A label that a report made up depends on which other runs it had, so the next one makes its own.
+    own, shown = details.get("labels", (None, None))
+    if shown is not None and cells["label"] == _text(f"'{shown}"):
+        cells["label"] = own
+    cells |= {name: kind(details[name]) for name, kind in _DETAILS.items()}
+    cells |= {name: kind(details[name]) for name, kind in _LATER_DETAILS.items() if details.get(name) is not None}
+    return Run(**cells, steps=steps, scores=scores)

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
 
 # What this package adds to a run folder.
@@ -17,7 +18,7 @@ EVALUATION = "evaluation.json"
 STUDY_RECORD = "study-run.yml"
 
 # The zoo's records take a few kilobytes.
-MAX_RECORD_BYTES = 1_000_000
+MAX_RECORD_BYTES, MAX_RECORD_VALUES = 1_000_000, 200_000
 
 
 class _InertLoader(yaml.SafeLoader):
@@ -39,17 +40,15 @@ def _inert(loader: yaml.SafeLoader, tag: str, node: yaml.Node) -> Any:
 _InertLoader.add_multi_constructor("tag:yaml.org,2002:python/", _inert)
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path, loader: type[Any] = _InertLoader) -> dict[str, Any]:
     """``args.yml`` or ``config.yml``. A missing file is an empty record."""
     if not path.exists():
         return {}
     try:
-        if path.stat().st_size > MAX_RECORD_BYTES:
-            raise ValueError(f"it is over {MAX_RECORD_BYTES:,} bytes")
-        record = yaml.load(path.read_bytes(), _InertLoader)
+        record = load_yaml(path, loader, MAX_RECORD_BYTES, MAX_RECORD_VALUES)
         if not isinstance(record, dict):
             raise ValueError("it holds no settings")
-    except (OSError, ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
+    except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
     return record
 
@@ -74,6 +73,12 @@ class RunFolder:
             return cls(path)
         return cls(path, records, read_record(records / "args.yml"), read_record(records / "config.yml"))
 
+    @classmethod
+    def of_model(cls, file: Path) -> "RunFolder":
+        """A model may lie in a subfolder of its run, such as checkpoints/."""
+        run, above = cls.read(file.parent), file.resolve().parent.parent
+        return cls.read(above) if not run.records and any(above.glob("*monitor.csv")) else run
+
     @property
     def env_kwargs(self) -> dict[str, Any]:
         """The command line's replace the configuration's, as in the zoo."""
@@ -90,12 +95,17 @@ def _records(path: Path) -> Path | None:
     return next((folder for folder, count in found.items() if count == 2 or re.search(r"-v\d+$", folder.name)), None)
 
 
+def is_monitor_file(name: str) -> bool:
+    """A spreadsheet keeps a lock file, ``~$NAME``, beside the file that it has open."""
+    return name.lower().endswith("monitor.csv") and not name.startswith((".", "~$"))
+
+
 def find_run_folders(root: Path) -> Iterator[Path]:
     """Every folder at or under ``root`` with monitor files or a zoo run's records. Hidden folders are left out."""
     seen = set()
     for folder, subfolders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         subfolders[:] = [] if real in seen else sorted(name for name in subfolders if not name.startswith("."))
-        if real not in seen and (any(name.endswith("monitor.csv") for name in files) or _records(Path(folder))):
+        if real not in seen and (any(map(is_monitor_file, files)) or _records(Path(folder))):
             yield Path(folder)
         seen.add(real)

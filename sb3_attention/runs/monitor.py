@@ -1,4 +1,4 @@
-"""SB3's monitor files, as they are found: unfinished, empty or saved again by an editor."""
+"""SB3's monitor files, as they are found: unfinished, empty, or sorted and saved again by a spreadsheet."""
 
 import io
 import json
@@ -10,9 +10,19 @@ import numpy as np
 import pandas as pd
 
 from sb3_attention.errors import InputError
+from sb3_attention.runs.cells import SAVE_AS, columns_of, decimal_mark, numbers
+from sb3_attention.runs.folder import is_monitor_file
 
 # A 20M-step run writes about a megabyte in all.
 MAX_FILE_BYTES = 500_000_000
+# With more unreadable lines than this share, those that are left are no fair sample.
+MAX_UNREADABLE = 0.01
+
+_COLUMN_LINE = re.compile(r"^(?=.*\br\b)(?=.*\bl\b)(?=.*\bt\b).*$", re.MULTILINE | re.IGNORECASE)
+_SHARED_NAME = (
+    "as happens when several Monitors are given the same file name and overwrite each other's lines. "
+    "Give each its own name, as make_vec_env(monitor_dir=...) does, or use one VecMonitor"
+)
 
 
 class Monitor(NamedTuple):
@@ -28,8 +38,8 @@ class Monitor(NamedTuple):
 def monitor_files(folder: Path, notes: list[str]) -> list[Path]:
     """A run's files are named alike but for numbers. Others, such as eval.monitor.csv, are not part of it."""
     kinds: dict[str, list[Path]] = {}
-    for path in sorted(path for path in folder.glob("*monitor.csv") if not path.name.startswith(".")):
-        kinds.setdefault(re.sub(r"^until-|monitor\.csv$|[\W\d_]", "", path.name), []).append(path)
+    for path in sorted(path for path in folder.iterdir() if is_monitor_file(path.name)):
+        kinds.setdefault(re.sub(r"^until-|monitor\.csv$|[\W\d_]", "", path.name.lower()), []).append(path)
     if len(kinds) < 2:
         return next(iter(kinds.values()), [])
     ours = kinds.pop("", None) or kinds.pop("train", None)
@@ -43,53 +53,114 @@ def monitor_files(folder: Path, notes: list[str]) -> list[Path]:
 def read_monitor(path: Path, notes: list[str]) -> Monitor:
     """
     :param notes: Gets a line for whatever is left out.
-    :raises InputError: If the file is not a monitor file.
+    :raises InputError: If the file is not a monitor file, or too little of it can be trusted.
     """
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is over {MAX_FILE_BYTES // 10**6} MB")
-        text = path.read_text(encoding="utf-8-sig").lstrip()
-        first, _, rest = text.partition("\n")
-        env_id, t_start = _header(first)
-        table = _table(rest)
-    except (OSError, ValueError, RecursionError) as error:
+        text = _whole_lines(path.read_bytes().decode("utf-8-sig"))
+        env_id, t_start, rest = _take_header(text)
+        table, left_out = _episodes(rest)
+    except UnicodeDecodeError as error:
+        raise InputError(f"Cannot read {path}: {error}. {SAVE_AS}") from error
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
-
-    scores, lengths, times = (pd.to_numeric(table[name], errors="coerce").to_numpy(float) for name in "rlt")
-    good = np.isfinite(scores + lengths + times) & (lengths > 0) & (lengths < 1e12) & (lengths == np.floor(lengths))
-    if len(good) > 1 and not text.endswith("\n") and times[-1] < times[-2]:
-        # The writer stopped within the last number.
-        good[-1] = False
-    if not good.all():
-        notes.append(f"{path}: left out {(~good).sum()} unfinished or unreadable line(s).")
-    elif not len(good):
+    if left_out:
+        notes.append(f"{path}: left out {left_out}.")
+    elif not len(table["t"]):
         notes.append(f"{path} has no episodes yet.")
-    scores, lengths, times = scores[good], lengths[good].astype(np.int64), times[good]
+    scores, lengths, times = (table[name] for name in "rlt")
+    if _is_rearranged(table):
+        notes.append(f"{path.parent}: a monitor file's rows have been sorted. They are read in the order of their column t.")
+        order = times.argsort(kind="stable")
+        scores, lengths, times = scores[order], lengths[order], times[order]
     # A monitor that appends to an old file starts its clock again. A small step back is only the machine's clock.
     before = np.concatenate([[0], times])[:-1]
     restarts = np.where(times < before / 2, before, 0)
-    return Monitor(env_id, t_start, scores, lengths, np.maximum.accumulate(times + restarts.cumsum()))
+    return Monitor(env_id, t_start, scores, lengths.astype(np.int64), np.maximum.accumulate(times + restarts.cumsum()))
 
 
-def _header(line: str) -> tuple[str | None, float]:
-    try:
-        header = json.loads(line[line.index("#") + 1 :])
-        env_id = header.get("env_id")
-        return (None if env_id in (None, "None") else str(env_id)), float(header["t_start"])
-    except (ValueError, KeyError, TypeError, AttributeError):
-        problem = """its first line is not SB3's #{"t_start": ...} header""" if line else "it is empty"
-        raise ValueError(problem) from None
+def _whole_lines(text: str) -> str:
+    """
+    SB3 ends a row with CR LF. Where another writer's digit has replaced the LF, the next score starts with that
+    digit, and reads as a number like any other. Only the lone CR shows it.
+    """
+    plain = text.replace("\r\n", "\n")
+    if "\0" in plain or ("\r" in plain and "\r\n" in text and re.search(r"\r[^\r\n]", plain)):
+        raise ValueError(f"some of its lines are torn, {_SHARED_NAME}")
+    return plain.replace("\r", "\n")
 
 
-def _table(text: str) -> pd.DataFrame:
+def _take_header(text: str) -> tuple[str | None, float, str]:
+    """The environment, the start, and the text with that line blank. A spreadsheet may have quoted, split or moved it."""
     if not text.strip():
-        return pd.DataFrame(columns=list("rlt"))
-    names = [name.strip(' "') for name in text.lstrip().partition("\n")[0].split(",")]
-    if any(names.count(name) != 1 for name in "rlt"):
-        raise ValueError("its second line does not name the columns r, l and t, with commas between them")
-    # A writer can stop inside the quotes of an extra column.
-    text += '"' * (text.count('"') % 2)
-    table = pd.read_csv(
-        io.StringIO(text), usecols=lambda name: name.strip() in ("r", "l", "t"), index_col=False, low_memory=False
+        raise ValueError("it is empty")
+    start = re.search(r't_start"+\s*:\s*(\d+\.?\d*(?:[eE][-+]?\d+)?)', text)
+    if start is None:
+        raise ValueError("""it lacks SB3's first line, #{"t_start": ...}, which says when it began""")
+    if "t_start" in text[start.end() :]:
+        raise ValueError("it has several headers, so several monitor files were joined into it. Keep them apart")
+    before, above, left = text[: start.start()].rpartition("\n")
+    right, end, after = text[start.start() :].partition("\n")
+    named = re.search(r'env_id"+\s*:\s*"+([^"]+)"', left + right)
+    env_id = json.loads(f'"{named[1]}"') if named else "None"
+    return (None if env_id == "None" else env_id), float(start[1]), before + above + end + after
+
+
+def _episodes(text: str) -> tuple[dict[str, np.ndarray], str]:
+    """Each column's readable rows, and a description of the others."""
+    if not text.strip(' \n",;\t'):
+        return {name: np.empty(0) for name in "rlt"}, ""
+    line = _COLUMN_LINE.search(text)
+    if line is None:
+        raise ValueError("no line names the columns r, l and t")
+    if re.search(r"\bt[-\d.]", line[0]):
+        raise ValueError(f"its line of column names is torn, {_SHARED_NAME}")
+    separator, names = columns_of(line[0], ("r", "l", "t"))
+    # Blank lines stay, so that rows keep their numbers. A writer can stop inside the quotes of an extra column.
+    rows = text[: line.start()] + text[line.end() :] + '"' * (text.count('"') % 2)
+    decimal = decimal_mark(separator, rows)
+    cells = pd.read_csv(
+        io.StringIO(separator.join(map(str, range(len(names)))) + "\n" + rows),
+        sep=separator,
+        decimal=decimal,
+        usecols=range(len(names)),
+        index_col=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        low_memory=False,
     )
-    return table.rename(columns=str.strip)
+    table = {name: numbers(cells[str(index)], decimal) for index, name in enumerate(names) if name}
+    scores, lengths, times = (table[name] for name in "rlt")
+    good = np.isfinite(scores + lengths + times) & (lengths > 0) & (lengths < 1e12) & (lengths == np.floor(lengths))
+    if len(good) > 1 and not text.endswith("\n") and _ends_within_a_number(times[good]):
+        good[-1] = False
+    bad, left_out = np.flatnonzero(cells.notna().to_numpy().any(axis=1) & ~good), ""
+    if len(bad):
+        # A title or a remark is no lost episode.
+        lost = bad[np.isfinite([scores[bad], lengths[bad], times[bad]]).any(axis=0)]
+        first, lines = (lost if len(lost) else bad)[0], rows.split("\n")
+        left_out = f"{len(bad)} unfinished or unreadable line(s), such as line {first + 1}, {lines[first][:60]!r}"
+        torn = len(lost) and first < len(lines) - 1 and lines[first].count(separator) != len(names) - 1
+        left_out += f". It is torn, {_SHARED_NAME}" if torn else ""
+        if len(lost) > max(1, MAX_UNREADABLE * good.sum()) or (len(bad) > 1 and not good.any()):
+            raise ValueError(f"it has {left_out}. A line needs three plain numbers, such as -1234.5,200,9.75")
+    return {name: column[good] for name, column in table.items()}, left_out
+
+
+def _ends_within_a_number(times: np.ndarray) -> bool:
+    """Whether the clock runs forward up to the last row, and there falls by a lost digit or more."""
+    return len(times) > 1 and times[-1] < times[-2] and bool((np.diff(times[-20:-1]) >= 0).all())
+
+
+def _is_rearranged(table: dict[str, np.ndarray]) -> bool:
+    """
+    Whether the clock runs back because the rows were sorted or shuffled, and not because a monitor began again.
+    A few rows may be in the order of some column by chance.
+    """
+    drops = np.flatnonzero(np.diff(table["t"]) < 0)
+    if not len(drops):
+        return False
+    changes = (np.diff(column) for name, column in table.items() if name == "r" or len(column) >= 10)
+    by_column = any(((change >= 0).all() or (change <= 0).all()) and change[drops].any() for change in changes)
+    return by_column or len(drops) > max(1, len(table["t"]) / 4)

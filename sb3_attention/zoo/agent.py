@@ -112,9 +112,7 @@ class Agent:
 
 def _locate(path: Path) -> tuple[RunFolder, Path]:
     if path.is_file():
-        # A model may lie in a subfolder of its run, such as checkpoints/.
-        run, above = RunFolder.read(path.parent), path.resolve().parent.parent
-        return (RunFolder.read(above) if not run.records and any(above.glob("*monitor.csv")) else run), path
+        return RunFolder.of_model(path), path
     if not path.is_dir():
         raise InputError(
             f"{path} does not exist. Give a run folder, such as logs/asf/ppo/CartPole-v1_1, or a model's zip file."

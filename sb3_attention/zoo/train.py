@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn, TypeVar
 from unittest.mock import patch
@@ -20,6 +21,7 @@ from sb3_attention.hyperparams_path import named_conf
 from sb3_attention.policies.resolve import policy_name
 from sb3_attention.policies.tuned import TunedPolicy
 from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_network
+from sb3_attention.runs.history import describe_parent
 from sb3_attention.zoo.manager import PolicyManager, import_packages
 from sb3_attention.zoo.models import load_model
 
@@ -115,6 +117,7 @@ def _check_continued(args: Any) -> None:
     if not (path.endswith(".zip") and os.path.isfile(path)):
         raise InputError(f"-i needs a model's .zip file, and {path} is not one.")
     model = load_model(path, None)
+    args.parent = describe_parent(Path(path), model.num_timesteps)
     found, ours = policy_name(model.policy), isinstance(model.policy, TunedPolicy)
     # These pairs store the same things.
     alike = [{"PPO", "A2C"}, {"TD3", "DDPG"}]

@@ -19,12 +19,12 @@ def write_monitor(path, rows, t_start=1000.0, env="CartPole-v1"):
     return path
 
 
-def write_run(root, scores, policy=None, env="CartPole-v1", seed=0, algo="ppo", length=10, args=None, **config):
+def write_run(root, scores, policy=None, env="CartPole-v1", seed=0, algo="ppo", length=10, args=None, started=None, **config):
     """Each episode takes `length` steps."""
     name, atari = env.replace("/", "-"), "NoFrameskip" in env
     folder = root / algo / f"{name}_{len(list(root.glob(f'{algo}/{name}_*'))) + 1}"
     rows = [(score, length * (4 if atari else 1), index + 0.5) for index, score in enumerate(scores)]
-    write_monitor(folder / "0.monitor.csv", rows, 1000.0 + zlib.crc32(bytes(folder)), env)
+    write_monitor(folder / "0.monitor.csv", rows, started or 1000.0 + zlib.crc32(bytes(folder)), env)
     (folder / name).mkdir()
     args = {"algo": algo, "env": env, "seed": seed, "n_timesteps": -1, "env_kwargs": None, "policy": policy, **(args or {})}
     config = {"n_timesteps": 1e7, "policy": "MlpPolicy", **(ATARI if atari else {}), **config}
@@ -44,3 +44,14 @@ def report(output, *argv):
 
 def column(rows, name, kind=str):
     return [kind(row[name]) for row in rows]
+
+
+def edit_args(folder, **changes):
+    (path,) = folder.glob("*/args.yml")
+    path.write_text(yaml.dump(OrderedDict(yaml.unsafe_load(path.read_text()), **changes)))
+    return folder
+
+
+def figures(rows):
+    """What a report says of each run, wherever the run lies."""
+    return sorted([value for name, value in row.items() if name != "path"] for row in rows)
