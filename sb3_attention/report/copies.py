@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_attention.runs.identity import RunIndex, same_episodes, same_run
+from sb3_attention.runs.identity import RunIndex, has_clock, same_episodes, same_run
 from sb3_attention.runs.run import UNKNOWN, Run
 
 # Two seeds that agree through this many different scores are not two seeds.
@@ -33,6 +33,7 @@ def without_copies(found: list[Found], notes: list[str]) -> list[Found]:
                 f"Warning: {run.path} and {other.path} begin at the same instant with the same episode, and then differ. "
                 "If one is a copy of the other, remove it."
                 for other in alike[:1]
+                if has_clock(run)
             ]
             kept[id(run)] = each
             index.add(run)

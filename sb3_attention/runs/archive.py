@@ -26,7 +26,7 @@ from sb3_attention.runs.run import Run
 
 ARCHIVE = "episodes.csv.gz"
 FORMAT = 1
-# The ASF paper's 522 runs have 10 million episodes, which unpack to 1 GB, or 25 times their size.
+# The ASF paper's 522 runs have 10 million episodes, which unpack to 1 GB, or 15 times their size.
 MAX_EPISODES, MAX_BYTES, MAX_LINE_BYTES = 50_000_000, 8_000_000_000, 16_000_000
 MAX_RATIO, ANY_RATIO_BYTES = 200, 50_000_000
 
@@ -35,6 +35,10 @@ _COLUMNS = (*_IDENTITY, "step", "score", "details")
 _DETAILS = {"length": int, "settings": dict, "started": float, "evaluation": dict, "eval_curve": list}
 # Archives from before these were added lack them, and their readers skip them.
 _LATER_DETAILS = {"first_end": float, "aliases": list, "parent": dict}
+# What tells one run's rows from another's.
+_KEY = ["path", "seed", "policy"]
+# Before 3.1, pandas reads a long number a bit off unless it is told, and an archive's copy would differ from it.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 
 
 def write_archive(path: Path, runs: Sequence[tuple[Run, str]]) -> None:
@@ -44,13 +48,14 @@ def write_archive(path: Path, runs: Sequence[tuple[Run, str]]) -> None:
         file.write(f"{csv_line(_COLUMNS)}\n".encode())
         for run, label in runs:
             identity = csv_line([label, *(getattr(run, name) for name in _IDENTITY[1:])])
-            rows = [
-                f"{identity},{step},{score},\n" for step, score in zip(run.steps.tolist(), run.scores.tolist(), strict=True)
-            ]
-            details = {"format": FORMAT, "episodes": len(rows), "labels": [run.label, label]}
+            details = {"format": FORMAT, "episodes": len(run.scores), "labels": [run.label, label]}
             details |= {name: getattr(run, name) for name in _DETAILS | _LATER_DETAILS}
-            rows[0] = f"{rows[0][:-1]}{csv_line([json.dumps(details)])}\n"
-            file.write("".join(rows).encode(errors="replace"))
+            # Scores repeat, and spelling a float is the slowest part of a large report.
+            values, which = np.unique(run.scores + 0.0, return_inverse=True)
+            scores = np.array([f",{value}," for value in values.tolist()], dtype=object)[which]
+            rows = list(map(str.__add__, map(str, run.steps.tolist()), scores.tolist()))
+            rows[0] += csv_line([json.dumps(details)])
+            file.write((f"{identity}," + f"\n{identity},".join(rows) + "\n").encode(errors="replace"))
 
 
 def read_archive(path: Path) -> list[Run]:
@@ -60,18 +65,16 @@ def read_archive(path: Path) -> list[Run]:
     try:
         for chunk in _chunks(path):
             steps, scores = chunk["step"].to_numpy(), chunk["score"].to_numpy()
-            for key, rows in chunk.groupby(list(_IDENTITY[1:]), sort=False).indices.items():
+            for key, rows in chunk.groupby(_KEY, sort=False).indices.items():
                 pieces[tuple(map(_text, key))].append((steps[rows], scores[rows]))
-            for head in chunk[chunk["details"] != ""].to_dict("records"):
+            for head in chunk[chunk["details"].to_numpy() != ""].to_dict("records"):
                 if head["details"].strip():
-                    heads[tuple(_text(head[name]) for name in _IDENTITY[1:])].append(head)
-        # A row of no environment, such as a spreadsheet's totals, is no episode.
+                    heads[tuple(_text(head[name]) for name in _KEY)].append(head)
+        # A row with no path, such as a spreadsheet's totals, is no episode.
         if not (keys := [key for key in pieces if key[0]]):
             raise ValueError("it has no rows")
         if lacking := [key for key in keys if key not in heads]:
-            raise ValueError(
-                f"no row of {', '.join(lacking[0])} has its details. Keep that row, and edit all of a run's alike"
-            )
+            raise ValueError(f"no row of {lacking[0][0]} has its details. Keep that row, and edit all of a run's alike")
         return [run for key in keys for run in _runs(heads[key], *map(np.concatenate, zip(*pieces.pop(key), strict=True)))]
     except UnicodeDecodeError as error:
         raise InputError(f"Cannot read {path} as an archive of episodes: {error}. {SAVE_AS}") from error
@@ -85,13 +88,17 @@ def _head_within_limits(path: Path) -> str:
     head, size, lines = b"", 0, 0
     with get_handle(path, "rb", compression="infer", is_text=False) as opened:
         while block := opened.handle.read(MAX_LINE_BYTES):
-            head, size, ends = head or block[:1_000_000], size + len(block), block.count(b"\n") or block.count(b"\r")
+            head, size, ends = (
+                head or block[:1_000_000],
+                size + len(block),
+                np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")),
+            )
             lines += ends
             if size > most:
                 raise ValueError(f"it may unpack to at most {MAX_RATIO} times its size, and {MAX_BYTES // 10**9} GB")
             if lines > MAX_EPISODES:
                 raise ValueError(f"it may hold at most {MAX_EPISODES:,} episodes")
-            if len(block) == MAX_LINE_BYTES and not ends:
+            if len(block) == MAX_LINE_BYTES and not ends and b"\r" not in block:
                 raise ValueError(f"a line may take at most {MAX_LINE_BYTES // 10**6} MB")
     # Up to a line's end, which is never within a character.
     return (head.rpartition(b"\n")[0] or head).decode("utf-8-sig")
@@ -113,22 +120,22 @@ def _chunks(path: Path) -> Iterator[pd.DataFrame]:
         names=[name if name in _COLUMNS else f"other {index}" for index, name in enumerate(names)],
         usecols=_COLUMNS,
         index_col=False,
-        # Scores too, since pandas 2 reads a long one a bit off, and a copy of the archive would differ from it.
-        dtype=dict.fromkeys([*_IDENTITY, "score", "details"], "object"),
+        dtype=dict.fromkeys([*_IDENTITY, "details"], "object"),
         keep_default_na=False,
         skip_blank_lines=False,
         low_memory=False,
         chunksize=200_000,
+        **_EXACT_FLOATS,
     ) as chunks:
         for chunk in chunks:
             steps, scores = numbers(chunk["step"], decimal), numbers(chunk["score"], decimal)
             good = np.isfinite(steps + scores) & (steps >= 0) & (steps < 2**53) & (steps == np.floor(steps))
-            if len(bad := chunk[~good].loc[lambda rows: rows["env"].str.strip() != ""]):
+            if not good.all() and len(bad := chunk[~good].loc[lambda rows: rows["path"].str.strip() != ""]):
                 line, step, score = bad.index[0] + top + 2, str(bad["step"].iloc[0]), str(bad["score"].iloc[0])
                 raise ValueError(
                     f"line {line} has the step {step!r} and the score {score!r}. Write them like 12000 and -1234.5"
                 )
-            yield chunk[good].assign(step=steps[good].astype(np.int64), score=scores[good])
+            yield (chunk if good.all() else chunk[good]).assign(step=steps[good].astype(np.int64), score=scores[good])
 
 
 def _text(cell: str) -> str:

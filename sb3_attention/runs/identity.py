@@ -29,13 +29,22 @@ def same_beginning(one: Run, other: Run) -> bool:
     return one.first_end is None or other.first_end is None or abs(one.first_end - other.first_end) < _ROUNDING
 
 
+def has_clock(run: Run) -> bool:
+    """A start in whole seconds comes from a script that converted other logs, and all its runs may share it."""
+    return not float(run.started).is_integer()
+
+
 def same_run(one: Run, other: Run) -> bool:
     """
     Whether they come from one training. Their last episodes may differ: a copy can be made while the run goes on,
     and a study takes back what it logged after its last checkpoint.
     """
     same_records = one.seed is not None and (one.seed, one.algo, one.policy) == (other.seed, other.algo, other.policy)
-    return same_beginning(one, other) and (same_records or same_episodes(one, other))
+    if not same_beginning(one, other):
+        return False
+    # Without a real clock, only scores that vary can show a copy.
+    telling = has_clock(one) or one.path == other.path or np.ptp(one.scores[: len(other.scores)]) > 0
+    return same_records or bool(telling and same_episodes(one, other))
 
 
 def holds(run: Run, other: Run) -> bool:

@@ -24,7 +24,7 @@ def write_run(root, scores, policy=None, env="CartPole-v1", seed=0, algo="ppo", 
     name, atari = env.replace("/", "-"), "NoFrameskip" in env
     folder = root / algo / f"{name}_{len(list(root.glob(f'{algo}/{name}_*'))) + 1}"
     rows = [(score, length * (4 if atari else 1), index + 0.5) for index, score in enumerate(scores)]
-    write_monitor(folder / "0.monitor.csv", rows, started or 1000.0 + zlib.crc32(bytes(folder)), env)
+    write_monitor(folder / "0.monitor.csv", rows, started or 1000.25 + zlib.crc32(bytes(folder)), env)
     (folder / name).mkdir()
     args = {"algo": algo, "env": env, "seed": seed, "n_timesteps": -1, "env_kwargs": None, "policy": policy, **(args or {})}
     config = {"n_timesteps": 1e7, "policy": "MlpPolicy", **(ATARI if atari else {}), **config}

@@ -47,8 +47,9 @@ def test_seeds_that_all_score_the_same_stay_distinct(tmp_path):
     for seed in range(3):
         write_run(tmp_path / "zoo", [-200] * 50, env="MountainCar-v0", seed=seed)
         # Even where a coarse clock gives them one start.
-        write_monitor(tmp_path / f"bare/mine/{seed}/monitor.csv", [(-200, 200, 0.3 + seed / 10)], env="MountainCar-v0")
-    for logs in ("zoo", "bare"):
+        write_monitor(tmp_path / f"bare/mine/{seed}/monitor.csv", [(-200, 200, 0.3 + seed / 10)], 100.25, "MountainCar-v0")
+        write_run(tmp_path / "converted", [-200] * 50, env="MountainCar-v0", seed=seed, started=1.0)
+    for logs in ("zoo", "bare", "converted"):
         assert len(report(tmp_path / logs / "out", tmp_path / logs)[0]) == 3
         assert len(report(tmp_path / "again", tmp_path / logs / "out")[0]) == 3
     shutil.copytree(tmp_path / "bare/mine/0", tmp_path / "bare/mine/3")
