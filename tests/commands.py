@@ -1,5 +1,6 @@
 """Running the project's commands, in this process or another."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from sb3_attention.cli import main
 ROOT = Path(__file__).parent.parent
 # The zoo's flags for a few tiny updates.
 SHORT = ["-n", "32", "--eval-freq", "-1", "--seed", "0", "-params", "n_envs:2", "n_steps:8", "batch_size:8"]
+needs_box2d = pytest.mark.skipif(importlib.util.find_spec("Box2D") is None, reason="LunarLander needs Box2D")
 
 
 def cli(*argv):

@@ -31,6 +31,8 @@ def trained(tmp_path_factory):
 
     @functools.cache
     def run_folder(policy, env, *params):
+        if env.startswith("LunarLander"):
+            pytest.importorskip("Box2D")
         logs = tmp_path_factory.mktemp(policy)
         cli("train", "--env", env, "--policy", policy, "-f", logs, "--gym-packages", "tests.envs", *SHORT, *params)
         return next(logs.glob("*/*"))

@@ -5,7 +5,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from tests.commands import ROOT, cli
+from tests.commands import ROOT, cli, needs_box2d
 
 RESULTS = ROOT / "benchmark_results"
 
@@ -21,6 +21,7 @@ def test_published_tables_are_the_commands(source, tmp_path):
     assert_same(tmp_path, RESULTS / "published" / source, "report.md")
 
 
+@needs_box2d
 def test_the_shipped_agent_lands():
     model = PPO.load(RESULTS / "lunarlander/agent/LunarLander-v3.zip")
     # Gymnasium counts 200 as solved.
