@@ -38,7 +38,7 @@ def bench(
     """
     names = dict.fromkeys(find_network(name).name for name in ["baseline", *policies])
     # Without this the stock contender would emulate sixteen frames a step.
-    flags = {"stock": ["--env-kwargs", "frameskip:1"] if env.startswith("ALE/") else []}
+    flags = {"stock": ["--env-kwargs", "frameskip:1"] if _skips_frames(env) else []}
     flags |= {name: ["--policy", name, *speed_flags] for name in names}
     common = ["--env", env, "--seed", "0", "--eval-freq", "-1", "--verbose", "0", "-n", str(10**9), *zoo_flags]
     turns: dict[str, list[dict[str, Any]]] = {name: [] for name in flags}
@@ -62,6 +62,14 @@ def bench(
             on_progress(done + 1, total)
     results = [_summary(name, own[WARM_UP:], turns["stock"][WARM_UP:]) for name, own in turns.items()]
     return {"env": env, "repeats": repeats, "hardware": machines[0], "results": results}
+
+
+def _skips_frames(env: str) -> bool:
+    import ale_py  # noqa: F401
+    import gymnasium as gym
+
+    spec = gym.registry.get(env)
+    return spec is not None and "AtariEnv" in str(spec.entry_point) and spec.kwargs.get("frameskip") != 1
 
 
 def _summary(name: str, turns: list[dict[str, Any]], stock: list[dict[str, Any]]) -> dict[str, Any]:

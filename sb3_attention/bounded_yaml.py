@@ -41,9 +41,8 @@ def _check_size(root: yaml.Node, max_characters: int, max_values: int) -> None:
         else:
             children = [part for pair in node.value for part in pair] if isinstance(node, yaml.MappingNode) else node.value
             nodes += [(child, depth + 1) for child in children]
-        if depth > MAX_DEPTH:
-            raise ValueError(f"it may nest at most {MAX_DEPTH} levels")
-        if len(nodes) > max_values or characters > max_characters:
+        if len(nodes) > max_values or characters > max_characters or depth > MAX_DEPTH:
             raise ValueError(
-                f"it may hold at most {max_values:,} values and {max_characters:,} characters, with its aliases written out"
+                f"with its aliases written out, it may hold at most {max_values:,} values and {max_characters:,} characters, "
+                f"and nest at most {MAX_DEPTH} levels"
             )

@@ -11,6 +11,7 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from sb3_attention.cli import COMMANDS
+from sb3_attention.typed_numbers import may_be_thousands
 
 
 def make_parser(command: str) -> argparse.ArgumentParser:
@@ -47,9 +48,9 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
 def positive(text: str) -> int:
     """An argument that counts something: ``1000``, ``1_000`` or ``1e3``."""
     with contextlib.suppress(ValueError, OverflowError):
-        if float(text) == int(float(text)) > 0:
+        if float(text) == int(float(text)) > 0 and not may_be_thousands(text):
             return int(float(text))
-    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero, written like 20000, 20_000 or 2e4")
 
 
 def seed(text: str) -> int:

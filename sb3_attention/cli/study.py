@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.filesize import decimal
 
@@ -15,6 +16,7 @@ from sb3_attention.cli.study_progress import StudyProgress, time_left
 from sb3_attention.errors import InputError
 from sb3_attention.study import slurm
 from sb3_attention.study.job import Job, Status
+from sb3_attention.study.locks import check_locks
 from sb3_attention.study.spec import STUDIES, find_study, load_study
 
 
@@ -45,9 +47,14 @@ def run(argv: Sequence[str]) -> None:
 
     from sb3_attention.study.plan import plan
 
-    jobs = plan(study, root, args.fast, try_out=not args.status)
+    try:
+        jobs = plan(study, root, args.fast, try_out=not args.status)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     if args.status:
         return _show_status(jobs)
+    existing = next(folder for folder in (root.resolve(), *root.resolve().parents) if folder.exists())
+    check_locks(existing)
     for job in jobs:
         job.check_unchanged()
         job.checkpoint_every = args.checkpoint_every
@@ -55,7 +62,9 @@ def run(argv: Sequence[str]) -> None:
     if args.dry_run:
         rows = [[job.label, job.env, str(job.seed), f"{job.total:,}", job.status().state, str(job.folder)] for job in jobs]
         print_table(["Method", "Environment", "Seed", "Steps", "State", "Folder"], rows)
-    free = shutil.disk_usage(next(folder for folder in (root.resolve(), *root.resolve().parents) if folder.exists())).free
+        if args.slurm is not None:
+            _show_sbatch(options)
+    free = shutil.disk_usage(existing).free
     print(
         f"{len(jobs)} run(s), {sum(job.total for job in jobs):,} steps in all. Still to finish: {len(todo)}, "
         f"needing about {decimal(sum(job.disk for job in todo))} of disk ({decimal(free)} is free).",
@@ -67,6 +76,8 @@ def run(argv: Sequence[str]) -> None:
         submitted = slurm.submit(jobs, root, options)
         others = len(todo) - len(submitted)
         print(f"Submitted {len(submitted)} run(s); {others} were already queued or running. Follow them with --status.")
+        for held in (each for each in slurm.queued(todo).values() if each.held):
+            print(held)
         return None
     _run_here(todo, args.jobs or 1)
     if unfinished := sum(job.status().state != "finished" for job in jobs):
@@ -76,6 +87,14 @@ def run(argv: Sequence[str]) -> None:
     from sb3_attention.study.results import write_results
 
     return show(write_results(root), root / "report")
+
+
+def _show_sbatch(options: dict[str, Any]) -> None:
+    print(f"sbatch options: {' '.join(slurm.sbatch_options(options))}")
+    if "array_parallelism" in options:
+        print(f"At most {options['array_parallelism']} run(s) at a time.")
+    if "setup" in options:
+        print(f"Before each run: {options['setup'][0]}")
 
 
 def _run_here(jobs: list[Job], slots: int) -> None:
@@ -99,7 +118,9 @@ def _show_status(jobs: list[Job]) -> None:
         job.settings = job.record().get("settings", job.settings)
         status = job.status()
         if job.folder in queued and status.state in ("waiting", "failed"):
-            status = Status("waiting", status.steps, f"queued as Slurm job {queued[job.folder]}")
+            status = Status("waiting", status.steps, str(queued[job.folder]))
+        elif status.state == "waiting" and (ended := slurm.last_id(job)):
+            status = status._replace(detail=f"Slurm job {ended} ended before the run did: submit it again with --slurm")
         detail = status.detail or (time_left(job.total - status.steps, job.progress()[1]) if status.state == "running" else "")
         rows.append([job.label, job.env, str(job.seed), status.state, f"{status.steps / job.total:.0%}", str(job.log), detail])
         states[status.state] += 1

@@ -1,5 +1,6 @@
 """Atari games stepped in ALE's own threads."""
 
+import math
 import os
 import time
 from typing import Any
@@ -15,6 +16,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from sb3_attention.errors import InputError
 
 _ALE_SETTINGS = ("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
+
+
+def frames_per_step(env_id: str) -> Any:
+    """How many frames an Atari id plays for each action, under any wrapper. A pair stands for a random choice."""
+    return gym.spec(env_id).kwargs.get("frameskip", 4)
 
 
 def ale_settings(env_id: str, env_kwargs: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -40,6 +46,8 @@ class NativeAtariVecEnv(VecEnv):
     :param monitor_dir: Where to write a monitor file for each environment.
     :param env_kwargs: ``repeat_action_probability``, ``full_action_space`` or ``max_num_frames_per_episode``.
     :param num_threads: The default is torch's number of threads.
+    :param env_frame_skip: Frames that pass under the wrapper for each of its own, as an id's ``frameskip`` makes them.
+        Monitor files then count those steps, as SB3's would.
 
     The other arguments are ``AtariWrapper``'s.
     """
@@ -60,10 +68,11 @@ class NativeAtariVecEnv(VecEnv):
         terminal_on_life_loss: bool = True,
         clip_reward: bool = True,
         action_repeat_probability: float = 0.0,
+        env_frame_skip: int = 1,
     ) -> None:
         settings = ale_settings(env_id, env_kwargs)
-        if min(n_envs, frame_stack, frame_skip, screen_size) < 1:
-            raise InputError("n_envs, frame_stack, frame_skip and screen_size must each be at least 1.")
+        if min(n_envs, frame_stack, frame_skip, env_frame_skip, screen_size) < 1:
+            raise InputError("n_envs, frame_stack, frame_skip, env_frame_skip and screen_size must each be at least 1.")
         settings["repeat_action_probability"] += (1 - settings["repeat_action_probability"]) * action_repeat_probability
         # ALE's own handling of lives restarts the whole game, so lives and the frame stack are handled here.
         self.games = AtariVectorEnv(
@@ -73,15 +82,16 @@ class NativeAtariVecEnv(VecEnv):
             img_height=screen_size,
             img_width=screen_size,
             stack_num=1,
-            frameskip=frame_skip,
+            frameskip=frame_skip * env_frame_skip,
             maxpool=frame_skip > 1,
-            noop_max=noop_max,
+            noop_max=noop_max * env_frame_skip,
             reward_clipping=False,
             use_fire_reset=False,
             **settings,
         )
         self.spec, self.render_mode = gym.spec(env_id), None
         self.frame_skip, self.terminal_on_life_loss, self.clip_reward = frame_skip, terminal_on_life_loss, clip_reward
+        self.env_frame_skip = env_frame_skip
         actions = self.games.ale.get_action_set()
         # As in SB3's FireResetEnv: FIRE, then action 2, since BeamRider and others wait for the joystick too.
         self._openings = [actions.index(ale_py.Action.FIRE), 2] if ale_py.Action.FIRE in actions else []
@@ -142,7 +152,8 @@ class NativeAtariVecEnv(VecEnv):
     def _log_game(self, index: Any, state: dict[str, np.ndarray]) -> dict[str, float]:
         # A game can end within a step. The counter of all frames says where.
         last_step = state["frame_number"][index] - state["episode_frame_number"][index] - self._state["frame_number"][index]
-        length = int(self._state["episode_frame_number"][index] + np.clip(last_step, 1, self.frame_skip))
+        frames = self._state["episode_frame_number"][index] + np.clip(last_step, 1, self.frame_skip * self.env_frame_skip)
+        length = math.ceil(frames / self.env_frame_skip)
         episode = {"r": float(self._scores[index]), "l": length, "t": round(time.time() - self._t_start, 6)}
         self._scores[index] = 0
         if self._writers:

@@ -93,7 +93,7 @@ def _head_within_limits(path: Path) -> str:
                 size + len(block),
                 np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")),
             )
-            lines += ends
+            lines += int(ends)
             if size > most:
                 raise ValueError(f"it may unpack to at most {MAX_RATIO} times its size, and {MAX_BYTES // 10**9} GB")
             if lines > MAX_EPISODES:

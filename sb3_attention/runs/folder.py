@@ -41,7 +41,7 @@ _InertLoader.add_multi_constructor("tag:yaml.org,2002:python/", _inert)
 
 
 def read_record(path: Path, loader: type[Any] = _InertLoader) -> dict[str, Any]:
-    """``args.yml`` or ``config.yml``. A missing file is an empty record."""
+    """``args.yml`` or ``config.yml``. A missing file is an empty record. The default loader runs nothing."""
     if not path.exists():
         return {}
     try:

@@ -17,6 +17,7 @@ from sb3_attention.runs.folder import EVALUATION, STUDY_RECORD, RunFolder, read_
 from sb3_attention.runs.monitor import monitor_files, read_monitor
 
 UNKNOWN = "unknown"
+LINEAR_SCHEDULE = r"lin(?:ear)?_"
 # Unpacked, for a model's settings and for each file of evaluations. They take kilobytes.
 MAX_EXTRA_BYTES = 100_000_000
 
@@ -181,7 +182,7 @@ def _length(folder: RunFolder, logged: int) -> int:
 
 def _settings(folder: RunFolder) -> dict[str, Any]:
     settings = {key: value for key, value in folder.config.items() if key not in ("policy", "n_timesteps", "callback")}
-    if any(str(value).startswith("lin_") for value in settings.values()):
+    if any(re.match(LINEAR_SCHEDULE, str(value)) for value in settings.values()):
         # The length of a run sets the pace of its schedules.
         settings["n_timesteps"] = _planned_steps(folder)
     extra = {

@@ -5,6 +5,7 @@ It is SB3's model zip, so it loads as a model, with the rest of the run's state 
 """
 
 import contextlib
+import io
 import json
 import os
 import pickle
@@ -36,7 +37,8 @@ def save(path: Path, model: Any, with_buffer: bool) -> None:
             if (normalisation := model.get_vec_normalize_env()) is not None:
                 archive.writestr(_NORMALISATION, pickle.dumps(normalisation))
             if with_buffer:
-                with archive.open(_BUFFER, "w", force_zip64=True) as file:
+                # SB3 takes an open file only if it is of one of io's own classes.
+                with io.BufferedWriter(archive.open(_BUFFER, "w", force_zip64=True)) as file:
                     model.save_replay_buffer(file)
 
 
@@ -83,6 +85,6 @@ def restore_buffer(path: Path, model: BaseAlgorithm) -> bool:
     with zipfile.ZipFile(path) as archive:
         if _BUFFER not in archive.namelist():
             return False
-        with archive.open(_BUFFER) as file:
+        with io.BufferedReader(archive.open(_BUFFER)) as file:  # type: ignore[type-var]
             model.load_replay_buffer(file)  # type: ignore[attr-defined]
     return True

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import write_text
 from sb3_attention.runs.folder import STUDY_RECORD, read_record
+from sb3_attention.study.locks import locked
+from sb3_attention.typed_numbers import number
 
 FORMAT = 1
 
@@ -33,6 +35,8 @@ class Job:
     :param settings: All that decides what is trained, after the zoo has resolved it.
     :param disk: The bytes that the finished run takes, roughly.
     :param checkpoint_every: In seconds.
+    :param device: The zoo's ``--device``.
+    :param params_flag: ``hyperparams`` and ``policy_kwargs`` as a ``-params`` flag, for the run's records.
     """
 
     label: str
@@ -45,6 +49,8 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)
     disk: int = 0
     checkpoint_every: float = 300
+    device: str = "auto"
+    params_flag: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.label} on {self.env}, seed {self.seed}"
@@ -61,15 +67,15 @@ class Job:
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint.zip"
 
-    def lock(self) -> FileLock:
+    def lock(self, timeout: float) -> contextlib.AbstractContextManager[None]:
         """Held by the process that trains the run. The system releases it however that process ends."""
-        return FileLock(self.folder / ".lock")
+        return locked(self.folder / ".lock", timeout)
 
     def is_running(self) -> bool:
         if not self.log.exists():
             return False
         try:
-            with self.lock().acquire(timeout=0):
+            with self.lock(timeout=0):
                 return False
         except Timeout:
             return True
@@ -116,7 +122,20 @@ class Job:
             return
         old, new = record.get("settings", self.settings), self.settings
         if changes := [
-            f"  {key}: {old.get(key)!r} -> {new.get(key)!r}" for key in {**old, **new} if old.get(key) != new.get(key)
+            f"  {key}: {old.get(key)!r} -> {new.get(key)!r}"
+            for key in {**old, **new}
+            if not _trains_alike(old.get(key), new.get(key))
         ]:
             advice = "Put them back, give the method another label, or use another -f."
             raise InputError("\n".join([f"{self.folder} was trained with other settings:", *changes, advice]))
+
+
+def _trains_alike(old: Any, new: Any) -> bool:
+    """A recorded setting may be text that now reads as another type. As a switch, any text was on."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_trains_alike(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_trains_alike, old, new))
+    if isinstance(old, str) and isinstance(new, int | float):
+        return bool(old) == new if isinstance(new, bool) else number(old) == new
+    return old == new

@@ -14,7 +14,7 @@ import torch as th
 from filelock import Timeout
 
 from sb3_attention.study.job import Job
-from sb3_attention.study.worker import DISK_FULL, Outcome
+from sb3_attention.study.worker import DISK_FULL, Outcome, thread_variables
 
 
 class Pool:
@@ -58,7 +58,8 @@ class Pool:
                     continue
                 # A session of its own, so that Ctrl-C reaches this command alone.
                 command = [sys.executable, "-u", "-m", "sb3_attention.study.worker"]
-                process = subprocess.Popen(command, stdin=subprocess.PIPE, env=share(slot, self.slots), start_new_session=True)
+                env = share(slot, self.slots, job.device)
+                process = subprocess.Popen(command, stdin=subprocess.PIPE, env=env, start_new_session=True)
                 self.running[slot] = job, process
                 assert process.stdin is not None
                 pickle.dump(job, process.stdin)
@@ -80,7 +81,7 @@ class Pool:
             else:
                 died = f"Killed by signal {-code}; memory may have run out." if code < 0 else f"Ended with exit status {code}."
                 error = DISK_FULL if code == Outcome.DISK_FULL else died
-                with contextlib.suppress(OSError, Timeout), job.lock().acquire(timeout=1):
+                with contextlib.suppress(OSError, Timeout), job.lock(timeout=1):
                     if job.record().get("state") != "finished":
                         job.update_record(state="failed", error=error)
             self.errors[job.folder] = error
@@ -103,10 +104,10 @@ class Pool:
                 signal.signal(number, handler)
 
 
-def share(slot: int, slots: int) -> dict[str, str]:
-    """The environment of a worker: its share of the threads, and one GPU."""
-    env = {**os.environ, "OMP_NUM_THREADS": str(max(th.get_num_threads() // slots, 1))}
-    if count := th.cuda.device_count():
+def share(slot: int, slots: int, device: str = "auto") -> dict[str, str]:
+    """The environment of a worker: its share of the threads, and one GPU unless ``device`` says which."""
+    env = {**os.environ, **thread_variables(max(th.get_num_threads() // slots, 1))}
+    if (count := th.cuda.device_count()) and ":" not in device:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
         env["CUDA_VISIBLE_DEVICES"] = visible[slot % count]
     return env

@@ -3,13 +3,14 @@
 import copy
 import functools
 import json
-import shlex
-from pathlib import Path
 from typing import Any
 
+from sb3_attention.errors import InputError
 from sb3_attention.study.job import Job
+from sb3_attention.zoo.hyperparams import added, evaluated, read_policy_kwargs
 from sb3_attention.zoo.manager import PolicyManager
 from sb3_attention.zoo.train import make_manager
+from sb3_attention.zoo.values import BadValue
 
 
 class StudyManager(PolicyManager):
@@ -17,20 +18,23 @@ class StudyManager(PolicyManager):
 
     # A user's own policy class must get the same steps as its rivals.
     always_skips_frames_once = True
+    params_source = "the study's hyperparams"
 
     def __init__(self, job: Job, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.job = job
         self.save_path, self.params_path = str(job.folder), str(job.folder / self.env_name)
-        self.custom_hyperparams = self.args.hyperparams = {**(self.custom_hyperparams or {}), **copy.deepcopy(job.hyperparams)}
+        self.params = self.args.hyperparams = self.params | copy.deepcopy(job.hyperparams)
 
-    def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        hyperparams, saved = super().read_hyperparameters()
-        if own := copy.deepcopy(self.job.policy_kwargs):
-            # The zoo evaluates a string, and either side may be one.
-            tuned = hyperparams.get("policy_kwargs")
-            hyperparams["policy_kwargs"] = saved["policy_kwargs"] = f"{{**{tuned}, **{own}}}" if tuned else own
-        return hyperparams, saved
+    def _typed_hyperparams(self) -> dict[str, Any]:
+        hyperparams, own = super()._typed_hyperparams(), copy.deepcopy(self.job.policy_kwargs)
+        if own:
+            try:
+                read = read_policy_kwargs(evaluated(own), self.algo, hyperparams.get("policy"))
+            except BadValue as error:
+                raise InputError(f"In its entry under policies, {error}") from error
+            hyperparams["policy_kwargs"] = added(hyperparams.get("policy_kwargs"), own if isinstance(own, str) else read)
+        return hyperparams
 
     def requested_settings(self) -> dict[str, Any]:
         """What may not change once a run has begun. ``--fast`` may: a run keeps what that first chose."""
@@ -44,16 +48,11 @@ class StudyManager(PolicyManager):
         settings["policy"] = self.args.policy or settings.get("policy")
         return json.loads(json.dumps(settings | {key: value for key, value in flags.items() if value}, default=_name))
 
-    def _save_config(self, saved_hyperparams: dict[str, Any]) -> None:
-        if self.continue_training:
-            return
-        super()._save_config(saved_hyperparams)
-        # The zoo recorded this process's command, which is only the worker's name.
-        params = dict(self.custom_hyperparams or {})
-        if self.job.policy_kwargs:
-            params["policy_kwargs"] = saved_hyperparams["policy_kwargs"]
-        words = ["-params", *(f"{key}:{value!r}" for key, value in params.items())] if params else []
-        Path(self.params_path, "command.txt").write_text(shlex.join(["sb3-attention", "train", *self.job.argv, *words]))
+    def params_flag(self) -> list[str]:
+        """The ``-params`` with which ``train`` would train the same. Call it after reading the hyperparameters."""
+        keys = dict.fromkeys([*self.params, *["policy_kwargs"] * bool(self.job.policy_kwargs)])
+        words = [f"{key}:{self.saved_hyperparams.get(key)!r}" for key in keys]
+        return ["-params", *words] if words else []
 
 
 def _name(value: Any) -> str:

@@ -40,8 +40,9 @@ def plan(study: Study, root: Path, fast: bool = False, try_out: bool = True) -> 
             for method in study.policies:
                 job = _job(study, method, env, root, fast)
                 try:
-                    manager = manager_for(dataclasses.replace(job, argv=_without_tracking(job.argv)))
-                    job.settings = manager.requested_settings()
+                    manager = manager_for(job)
+                    job.settings, job.device = manager.requested_settings(), manager.args.device
+                    job.params_flag = tuple(manager.params_flag())
                     # Atari games all look alike to a policy, and building 58 of them would take minutes.
                     kind = repr([method.label, game_of(env) is not None or env, job.settings])
                     if try_out and kind not in sizes:
@@ -69,16 +70,11 @@ def _job(study: Study, method: Method, env: str, root: Path, fast: bool) -> Job:
     return Job(method.label, env, 0, folder, argv, hyperparams, method.policy_kwargs)
 
 
-def _without_tracking(argv: list[str]) -> list[str]:
-    """Checking must not open a Weights & Biases run."""
-    return [word for word in argv if word != "--track"]
-
-
 def _check_zoo_args(zoo_args: list[str]) -> None:
     """This also imports ``--gym-packages``."""
     try:
         ours = ["--seed", "12345", "--policy", "baseline"]
-        plain, given = (vars(make_manager([*ours, *argv]).args) for argv in ([], _without_tracking(zoo_args)))
+        plain, given = (vars(make_manager([*ours, *argv]).args) for argv in ([], zoo_args))
     except InputError as error:
         raise InputError(f"zoo_args: {error}") from error
     if flags := [flag for name, flag in _RESERVED.items() if given[name] != plain[name]]:

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from filelock import FileLock
-
 from sb3_attention.report.document import Section
 from sb3_attention.report.write import write_report
 from sb3_attention.runs.folder import STUDY_RECORD, read_record
+from sb3_attention.study.locks import locked
 
 
 def write_results(root: Path) -> list[Section]:
@@ -14,5 +13,5 @@ def write_results(root: Path) -> list[Section]:
     finished = [
         str(path.parent) for path in sorted(root.glob(f"*/*/*/{STUDY_RECORD}")) if read_record(path).get("state") == "finished"
     ]
-    with FileLock(root / ".report.lock"):
+    with locked(root / ".report.lock"):
         return write_report(finished, root / "report")

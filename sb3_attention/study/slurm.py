@@ -4,6 +4,7 @@ import getpass
 import math
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -11,16 +12,16 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import submitit
-from filelock import FileLock
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import write_text
 from sb3_attention.runs.folder import STUDY_RECORD, read_record
 from sb3_attention.study.job import Job
-from sb3_attention.study.worker import Outcome, work
+from sb3_attention.study.locks import locked
+from sb3_attention.study.worker import Outcome, thread_variables, work
 
 # Slurm's default MaxArraySize is 1,001.
 MAX_ARRAY = 1000
@@ -71,20 +72,51 @@ def _minutes(text: str) -> int:
     return math.ceil(1440 * int(match[1] or 0) + sum(part * unit for part, unit in zip(parts, units, strict=False)))
 
 
-def queued(jobs: Sequence[Job]) -> dict[Path, str]:
-    """The Slurm id of each job that is pending or running, by its folder. ``sacct`` needs accounting, so ask ``squeue``."""
-    ids = {job.folder: _id_file(job).read_text() for job in jobs if _id_file(job).exists()}
-    if not ids or shutil.which("squeue") is None:
+def sbatch_options(options: dict[str, Any]) -> list[str]:
+    """What ``sbatch`` is given for :func:`parse_options`' result, besides the array and the log files."""
+    named = ("job_name", "partition", "time", "cpus_per_task", "gpus_per_node")
+    own: dict[str, Any] = {key: options[key] for key in named if key in options}
+    own |= {"signal": f"{submitit.JobEnvironment.USR_SIG}@{options['signal_delay_s']}", **options["additional_parameters"]}
+    return [
+        f"--{key.replace('_', '-')}" + ("" if value is True else f"={shlex.quote(str(value))}") for key, value in own.items()
+    ]
+
+
+class Queued(NamedTuple):
+    """:param reason: Why Slurm has not started it."""
+
+    id: str
+    reason: str
+
+    @property
+    def held(self) -> bool:
+        return bool(re.search("held|hold", self.reason, re.IGNORECASE))
+
+    def __str__(self) -> str:
+        if self.held:
+            return f"Slurm holds job {self.id} ({self.reason}), and will not start it until: scontrol release {self.id}"
+        return f"queued as Slurm job {self.id}" + f" ({self.reason})" * (self.reason not in ("", "None"))
+
+
+def last_id(job: Job) -> str | None:
+    """The Slurm id under which it was last submitted, on a machine that has Slurm."""
+    return _id_file(job).read_text() if _id_file(job).exists() and shutil.which("squeue") else None
+
+
+def queued(jobs: Sequence[Job]) -> dict[Path, Queued]:
+    """The jobs that are pending or running, by their folders. ``sacct`` needs accounting, so ask ``squeue``."""
+    ids = {job.folder: job_id for job in jobs if (job_id := last_id(job))}
+    if not ids:
         return {}
     done = subprocess.run(
-        ["squeue", "--all", "--array", "--noheader", "--format=%i", f"--user={getpass.getuser()}"],
+        ["squeue", "--all", "--array", "--noheader", "--format=%i %r", f"--user={getpass.getuser()}"],
         capture_output=True,
         text=True,
     )
     if done.returncode:
         raise InputError(f"squeue cannot say which runs are queued: {done.stderr.strip()}")
-    listed = set(done.stdout.split())
-    return {folder: job_id for folder, job_id in ids.items() if job_id in listed}
+    reasons = dict(line.strip().partition(" ")[::2] for line in done.stdout.splitlines())
+    return {folder: Queued(job_id, reasons[job_id]) for folder, job_id in ids.items() if job_id in reasons}
 
 
 def _id_file(job: Job) -> Path:
@@ -99,7 +131,7 @@ def submit(jobs: Sequence[Job], root: Path, options: dict[str, Any]) -> dict[Pat
     executor.update_parameters(**options)
     submitted = {}
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / ".submit.lock"):
+    with locked(root / ".submit.lock"):
         already = queued(jobs)
         todo = [job for job in jobs if job.folder not in already and job.status().state in ("waiting", "failed")]
         for start in range(0, len(todo), MAX_ARRAY):
@@ -128,7 +160,7 @@ class Task:
 
     def __call__(self) -> None:
         if "SLURM_CPUS_PER_TASK" in os.environ:
-            os.environ["OMP_NUM_THREADS"] = os.environ["SLURM_CPUS_PER_TASK"]
+            os.environ.update(thread_variables(int(os.environ["SLURM_CPUS_PER_TASK"])))
         stop, warned = threading.Event(), threading.Event()
 
         def save_first(*_: object) -> None:
@@ -141,6 +173,8 @@ class Task:
         outcome = work(self.job, stop)
         if outcome == Outcome.STOPPED and warned.is_set():
             requeue(warning, None)
+        elif outcome == Outcome.STOPPED:
+            _requeue_if_preempted(os.environ["SLURM_JOB_ID"])
         if outcome not in (Outcome.FINISHED, Outcome.TAKEN):
             raise SystemExit(outcome)
         if all(read_record(folder / STUDY_RECORD).get("state") == "finished" for folder in self.study):
@@ -151,3 +185,12 @@ class Task:
     def checkpoint(self) -> submitit.helpers.DelayedSubmission:
         """submitit requeues only what has this method. The state is in the run's folder."""
         return submitit.helpers.DelayedSubmission(self)
+
+
+def _requeue_if_preempted(job_id: str) -> None:
+    """Up to 23.11, Slurm takes a job that exits within its grace time for ended. One that was cancelled has no such time."""
+    shown = subprocess.run(["scontrol", "show", "job", job_id], capture_output=True, text=True).stdout
+    # An array's own id shows all of its tasks.
+    own = next((block for block in shown.split("\n\n") if block.strip().startswith(f"JobId={job_id} ")), "")
+    if "JobState=RUNNING" in own and re.search(r"\bPreemptTime=(?!None)", own):
+        subprocess.run(["scontrol", "requeue", submitit.JobEnvironment().job_id])

@@ -11,9 +11,11 @@ from typing import Any
 
 import yaml
 
+from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import HYPERPARAMS
 from sb3_attention.registry import ALGORITHMS, find_algorithm, find_network, normalise_name
+from sb3_attention.typed_numbers import TypedLoader, may_be_thousands, number
 
 STUDIES = {path.stem: path for path in sorted((HYPERPARAMS / "studies").glob("*.yml"))}
 # The largest study in the papers has 522 runs, and its file about 100 values.
@@ -58,7 +60,9 @@ def find_study(name: str) -> Path:
 def load_study(path: Path, **flags: Any) -> Study:
     """:param flags: Replace the file's keys, unless ``None``. ``policies`` may name the file's labels."""
     try:
-        data = _mapping(_read(path), "the file", [each.name for each in fields(Study)])
+        data = _mapping(
+            load_yaml(path, _Loader, MAX_FILE_BYTES, MAX_VALUES), "the file", [each.name for each in fields(Study)]
+        )
         own = {normalise_name(method.label): method for method in map(_method, _list(data.get("policies")))}
         methods = [_method(entry) for entry in _list(data.get("policies"))]
         if flags.get("policies"):
@@ -86,13 +90,13 @@ def load_study(path: Path, **flags: Any) -> Study:
             )
         if len(study.policies) * len(study.envs) * len(study.seeds) > MAX_RUNS:
             raise InputError(f"A study holds at most {MAX_RUNS:,} runs. Split it.")
-    except (ValueError, OSError, RecursionError, yaml.YAMLError) as error:
+    except (ValueError, OSError, yaml.YAMLError) as error:
         raise InputError(f"{path}: {error}") from error
     return study
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads ``3e-4`` as a number, and refuses a repeated key, of which PyYAML would silently keep the last."""
+class _Loader(TypedLoader):
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -101,32 +105,8 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-def _number(value: Any) -> Any:
-    """Text that spells a number, as that number. ``1e2`` is an integer, since it may be a batch size."""
-    if not (isinstance(value, str) and re.fullmatch(r"[-+]?\d+(_\d+)*\.?\d*([eE][-+]?\d{1,2})?", value)):
-        return value
-    return int(float(value)) if float(value).is_integer() else float(value)
-
-
-_Loader.add_implicit_resolver("!number", re.compile(r"^[-+]?\d+(_\d+)*\.?\d*[eE][-+]?\d{1,2}$"), list("-+0123456789"))
-_Loader.add_constructor("!number", lambda _loader, node: _number(node.value))
-
-
 def _hyperparams(value: Any) -> dict[str, Any]:
-    return {key: _number(each) for key, each in _mapping(value, "hyperparams").items()}
-
-
-def _read(path: Path) -> Any:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"A study's file is at most {MAX_FILE_BYTES:,} bytes.")
-    data = yaml.load(path.read_bytes(), _Loader)
-    # A few nested aliases can stand for billions of values.
-    values = [data]
-    for value in values:
-        values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-        if len(values) > MAX_VALUES:
-            raise InputError(f"A study's file holds at most {MAX_VALUES:,} values.")
-    return data
+    return {key: number(each) for key, each in _mapping(value, "hyperparams").items()}
 
 
 def _method(entry: Any, labels: Iterable[str] = ()) -> Method:
@@ -172,7 +152,7 @@ def _list(value: Any, split: bool = True) -> list[Any]:
 
 def _whole(value: Any, what: str, low: int, high: int) -> int:
     with contextlib.suppress(ValueError, TypeError, OverflowError):
-        if not isinstance(value, bool) and low <= float(value) == int(float(value)) <= high:
+        if not (isinstance(value, bool) or may_be_thousands(value)) and low <= float(value) == int(float(value)) <= high:
             return int(float(value))
     raise InputError(f"{what} takes whole numbers from {low} to {high:,}, such as 3, 1e6 or 1_000_000, not {value!r}.")
 

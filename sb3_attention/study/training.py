@@ -1,7 +1,11 @@
 """Training one job from its start or from its checkpoint."""
 
+import contextlib
 import functools
+import itertools
 import platform
+import shlex
+import sys
 import threading
 import time
 from datetime import datetime, timezone
@@ -11,13 +15,16 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
+from stable_baselines3.common.logger import configure
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.files import atomic
 from sb3_attention.hardware import describe_machine
+from sb3_attention.runs.folder import RunFolder
 from sb3_attention.study import checkpoint
 from sb3_attention.study.job import Job
-from sb3_attention.study.manager import StudyManager, manager_for
+from sb3_attention.study.manager import StudyManager
+from sb3_attention.zoo.train import train as train_with_zoo
 
 
 class Stopped(Exception):
@@ -30,47 +37,92 @@ def train(job: Job, stop: threading.Event) -> None:
 
     :raises Stopped: At the first rollout's start after ``stop`` is set.
     """
-    manager, record = manager_for(job), job.record()
-    done = checkpoint.roll_back(job.checkpoint, Path(manager.params_path))
-    if done:
-        _resume(manager, record, done)
-    job.update_record(state="started", error="", settings=job.settings, saved_steps=done)
-    job.write_progress(done, 0)
-    model: Any = manager.setup_experiment()[0]  # type: ignore[index]
-
-    off_policy = isinstance(model, OffPolicyAlgorithm)
-    if done and off_policy and not checkpoint.restore_buffer(job.checkpoint, model):
-        print("The replay buffer is lost. --save-replay-buffer in zoo_args would have kept it.")
-        job.update_record(lost_replay_buffer=True)
-    for callback in manager.callbacks if done else []:
-        _resume_callback(callback, job.folder, done // model.n_envs)
-    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    segment = {"from_step": done, "seed": manager.seed, "time": now, "host": platform.node(), **describe_machine(model.device)}
-    segments = [*(record.get("segments", []) if done else []), segment]
-    job.update_record(precision=manager.args.precision, native_env=manager.args.native_env, segments=segments)
-
-    manager.callbacks.append(_Checkpoints(job, Path(manager.params_path), stop, off_policy and manager.save_replay_buffer))
-    # The zoo calls `learn` with no way to keep the step count. SB3 adds the steps done to those asked for.
-    manager.n_timesteps = job.total - done
-    resumed: Any = SimpleNamespace(learn=functools.partial(model.learn, reset_num_timesteps=not done), env=model.env)
-    manager.learn(resumed)
-    if model.num_timesteps < job.total:
-        print(f"A callback ended training at step {model.num_timesteps}.")
-    try:
-        manager.save_trained_model(model)
-    except BaseException:
-        (job.folder / f"{manager.env_name}.zip").unlink(missing_ok=True)
-        raise
-    job.update_record(state="finished", saved_steps=model.num_timesteps)
+    # The zoo records and tracks this process's command, which is only the worker's name.
+    sys.orig_argv = ["sb3-attention", "train", *job.argv, *job.params_flag]
+    train_with_zoo(job.argv, functools.partial(_ResumingManager, stop, job))
     job.checkpoint.unlink(missing_ok=True)
 
 
-def _resume(manager: StudyManager, record: dict[str, Any], done: int) -> None:
-    print(f"Resuming from step {done}")
-    manager.trained_agent, manager.continue_training = str(manager.job.checkpoint), True
-    manager.args.fast, manager.args.precision, manager.args.native_env = False, record["precision"], record["native_env"]
-    # The run's own seed would replay its opening episodes.
-    manager.seed = int(np.random.SeedSequence([manager.seed, done]).generate_state(1)[0])
+class _ResumingManager(StudyManager):
+    """The three steps of the zoo's own command, from where the run's folder left off."""
+
+    def __init__(self, stop: threading.Event, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.stop, self.record = stop, self.job.record()
+        self.done = checkpoint.roll_back(self.job.checkpoint, Path(self.params_path))
+
+    def setup_experiment(self) -> Any:
+        if self.done:
+            print(f"Resuming from step {self.done}")
+            self.trained_agent, self.continue_training = str(self.job.checkpoint), True
+            self.args.fast, self.args.precision, self.args.native_env = (
+                False,
+                self.record["precision"],
+                self.record["native_env"],
+            )
+            # The run's own seed would replay its opening episodes.
+            self.seed = int(np.random.SeedSequence([self.seed, self.done]).generate_state(1)[0])
+        self.job.update_record(state="started", error="", settings=self.job.settings, saved_steps=self.done)
+        self.job.write_progress(self.done, 0)
+        return super().setup_experiment()
+
+    def _skip_frames_once(self, hyperparams: dict[str, Any]) -> None:
+        # A run keeps the length of step that it began with.
+        if not self.done or "frameskip" in RunFolder.read(self.job.folder).env_kwargs:
+            super()._skip_frames_once(hyperparams)
+
+    def _save_config(self, saved_hyperparams: dict[str, Any]) -> None:
+        if not self.done:
+            super()._save_config(saved_hyperparams)
+            Path(self.params_path, "command.txt").write_text(shlex.join(sys.orig_argv), encoding="utf-8")
+
+    def learn(self, model: Any) -> None:
+        job, done, off_policy = self.job, self.done, isinstance(model, OffPolicyAlgorithm)
+        if done and off_policy and not checkpoint.restore_buffer(job.checkpoint, model):
+            print("The replay buffer is lost. --save-replay-buffer in zoo_args would have kept it.")
+            job.update_record(lost_replay_buffer=True)
+        for callback in self.callbacks if done else []:
+            _resume_callback(callback, job.folder, done // model.n_envs)
+        now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        segment = {
+            "from_step": done,
+            "seed": self.seed,
+            "time": now,
+            "host": platform.node(),
+            **describe_machine(model.device),
+        }
+        segments = [*(self.record.get("segments", []) if done else []), segment]
+        job.update_record(precision=self.args.precision, native_env=self.args.native_env, segments=segments)
+        if self.tensorboard_log:
+            folder = self._tensorboard_folder(Path(self.tensorboard_log))
+            model.set_logger(configure(str(folder), [*["stdout"] * (self.verbose > 0), "tensorboard"]))
+
+        self.callbacks.append(_Checkpoints(job, Path(self.params_path), self.stop, off_policy and self.save_replay_buffer))
+        # The zoo calls `learn` with no way to keep the step count. SB3 adds the steps done to those asked for.
+        self.n_timesteps = job.total - done
+        resumed: Any = SimpleNamespace(learn=functools.partial(model.learn, reset_num_timesteps=not done), env=model.env)
+        super().learn(resumed)
+        if model.num_timesteps < job.total:
+            print(f"A callback ended training at step {model.num_timesteps}.")
+
+    def _tensorboard_folder(self, root: Path) -> Path:
+        """SB3's numbering races between parallel runs, and resumes into whichever folder is newest."""
+        name, numbers = self.record.get("tensorboard"), itertools.count(1)
+        while name is None:
+            with contextlib.suppress(FileExistsError):
+                folder = root / f"{self.algo.upper()}_{self.job.label}_seed{self.job.seed}_{next(numbers)}"
+                folder.mkdir(parents=True)
+                name = folder.name
+        self.job.update_record(tensorboard=name)
+        return root / name
+
+    def save_trained_model(self, model: Any) -> None:
+        try:
+            super().save_trained_model(model)
+        except BaseException:
+            (self.job.folder / f"{self.env_name}.zip").unlink(missing_ok=True)
+            raise
+        self.job.update_record(state="finished", saved_steps=model.num_timesteps)
 
 
 def _resume_callback(callback: BaseCallback, folder: Path, calls: int) -> None:

@@ -27,17 +27,22 @@ class Outcome(enum.IntEnum):
     TAKEN = 76
 
 
+def thread_variables(count: int) -> dict[str, str]:
+    """Each of these outranks the first where it is set, so all must be."""
+    return dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(count))
+
+
 def work(job: Job, stop: threading.Event) -> Outcome:
     """Train a job unless another process is at it. From here on, this process prints to the job's log."""
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     job.folder.mkdir(parents=True, exist_ok=True)
-    try:
-        # Looking at a run's status holds its lock for an instant.
-        lock = job.lock().acquire(timeout=1)
-    except Timeout:
-        return Outcome.TAKEN
-    with lock:
+    with contextlib.ExitStack() as stack:
+        try:
+            # Looking at a run's status holds its lock for an instant.
+            stack.enter_context(job.lock(timeout=1))
+        except Timeout:
+            return Outcome.TAKEN
         if job.record().get("state") == "finished":
             return Outcome.FINISHED
         try:

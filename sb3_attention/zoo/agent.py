@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 import rl_zoo3.import_envs  # noqa: F401
+import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.utils import create_test_env, get_saved_hyperparams
 from sb3_contrib import MaskablePPO
@@ -19,7 +20,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.policies.resolve import policy_name
-from sb3_attention.runs.folder import RunFolder, find_run_folders
+from sb3_attention.runs.folder import RunFolder, find_run_folders, read_record
 from sb3_attention.zoo.manager import import_packages
 from sb3_attention.zoo.models import load_model
 
@@ -97,7 +98,9 @@ class Agent:
         if self.run.records and not self.run.config:
             raise ValueError(f"{self.run.records / 'config.yml'}, which names its wrappers, is missing")
         hyperparams, stats = get_saved_hyperparams(str(self.run.records or ""), test_mode=True)
-        env_kwargs = dict(self.run.env_kwargs)
+        # As in `enjoy`, which builds the Python objects in these records. So does loading the model.
+        args = read_record(self.run.records / "args.yml", yaml.UnsafeLoader) if self.run.records else {}
+        env_kwargs = dict(args.get("env_kwargs") or hyperparams.get("env_kwargs") or {})
         # A lone Atari model gets the zoo's usual preprocessing.
         shape = self.model.observation_space.shape or ()
         lone_atari = stats is None and ExperimentManager.is_atari(self.env_id) and shape[1:] == (84, 84)

@@ -8,10 +8,13 @@ import sys
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from pprint import pprint
 from typing import Any
 from unittest.mock import patch
 
 import gymnasium as gym
+import optuna
 import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
@@ -20,13 +23,20 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.envs import NativeAtariVecEnv
+from sb3_attention.envs.native import frames_per_step
 from sb3_attention.errors import InputError
-from sb3_attention.policies.resolve import policy_name, resolve_policy
+from sb3_attention.policies.resolve import merge_kwargs, policy_name, resolve_policy
 from sb3_attention.registry import NETWORKS
 from sb3_attention.runs.atari import atari_wrapper_kwargs
+from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
+from sb3_attention.typed_numbers import TypedLoader
+from sb3_attention.zoo.hyperparams import added, read_env_kwargs, read_hyperparams, read_policy_kwargs
 from sb3_attention.zoo.models import load_model
+from sb3_attention.zoo.search import open_options, sample_options, save_best, with_trial
 from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
+from sb3_attention.zoo.values import BadValue, entries
 
 # How the zoo, SB3 and gymnasium report settings that they cannot use.
 _SETTINGS_ERRORS = (
@@ -62,28 +72,76 @@ class PolicyManager(ExperimentManager):
     """Swaps the policy in, and tries the settings out before the run's folder is made."""
 
     always_skips_frames_once = False
+    #: What a message calls the hyperparameters that replace those of the file.
+    params_source = "-params"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # The zoo is left to read its file. It would let these replace policy_kwargs whole, and skip trial 0.
+        self.params, self.custom_hyperparams = dict(self.custom_hyperparams or {}), None
+        self.start_from_trial, self.trial_id = self.trial_id, None
 
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        print(f"Loading hyperparameters from: {self.config}")
+        env_id = self.env_name.gym_id
         with self._blaming_the_settings():
-            hyperparams, _ = super().read_hyperparameters()
+            hyperparams = read_hyperparams(self._typed_hyperparams(), self.algo, env_id, self.continue_training)
+            self._settle_env_kwargs(hyperparams)
             self._native_kwargs = native_env_kwargs(self.args, hyperparams)
             self.args.native_env = self._native_kwargs is not None
             if self.args.policy or self.args.native_env or self.always_skips_frames_once:
                 self._skip_frames_once(hyperparams)
         self.saved_hyperparams = OrderedDict(sorted(hyperparams.items()))
+        print("Default hyperparameters for environment (ones being tuned will be overridden):")
+        pprint(self.saved_hyperparams)
         return hyperparams, self.saved_hyperparams
+
+    def _typed_hyperparams(self) -> dict[str, Any]:
+        """The file's entry, then a trial's values, then ``-params``."""
+        typed: dict[str, Any] = {}
+        if self.args.conf_file and self.config.endswith((".yml", ".yaml")):
+            # The zoo's reading has no limits, and takes 010 for eight.
+            typed = load_yaml(Path(self.config), TypedLoader, MAX_RECORD_BYTES, MAX_RECORD_VALUES) or {}
+        with contextlib.redirect_stdout(io.StringIO()):
+            hyperparams = super().read_hyperparameters()[0]
+        names = (self.env_name.gym_id, "atari" if self._is_atari else "default")
+        hyperparams = next((typed[name] for name in names if name in typed), hyperparams)
+        hyperparams = hyperparams | dict(entries("", self.params))
+        if self.start_from_trial is not None:
+            print(f"Loading trial {self.start_from_trial} of {self.study_name}")
+            trial = self.load_trial(self.args.storage, self.args.study_name, self.start_from_trial, convert=False)
+            hyperparams = with_trial(hyperparams, trial, self.algo)
+            kwargs = added(hyperparams.get("policy_kwargs"), self.params.get("policy_kwargs"))
+            hyperparams |= self.params | ({"policy_kwargs": kwargs} if kwargs else {})
+        if self.args.policy:
+            hyperparams.pop("policy", None)
+        return hyperparams
+
+    def _settle_env_kwargs(self, hyperparams: dict[str, Any]) -> None:
+        """The flag's replace the hyperparameters', as in the zoo. Unlike there, evaluation gets either."""
+        for flag in ("env_kwargs", "eval_env_kwargs"):
+            if given := getattr(self.args, flag):
+                setattr(self.args, flag, read_env_kwargs(given, self.env_name.gym_id))
+        self.env_kwargs = self.args.env_kwargs or hyperparams.get("env_kwargs") or {}
+        self.eval_env_kwargs = self.args.eval_env_kwargs or self.env_kwargs
+        if "env_kwargs" in hyperparams:
+            hyperparams["env_kwargs"] = self.env_kwargs
 
     def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
         with self._blaming_the_settings():
-            if self.args.policy:
-                hyperparams.pop("policy", None)
             hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper = super()._preprocess_hyperparams(hyperparams)
+            if hyperparams.get("policy_kwargs"):
+                # A string of Python has only now been evaluated.
+                kwargs = hyperparams["policy_kwargs"]
+                hyperparams["policy_kwargs"] = read_policy_kwargs(kwargs, self.algo, hyperparams.get("policy"))
             with self._trial_env() as env:
                 if self.args.fast and self.args.policy and self.args.precision is None:
                     self.args.precision = "bf16" if bf16_pays(self.algo, env.observation_space, self.device) else "fp32"
                 if self.args.policy:
                     self._choose_policy(hyperparams, env)
                 self.trial_model = (self._try_loading if self.continue_training else self._try_building)(hyperparams, env)
+        if self.optimize_hyperparameters:
+            self._open_options = open_options(self.trial_model.policy, self.algo, hyperparams.get("policy_kwargs") or {})
         self.args.precision = self.args.precision or getattr(self.trial_model.policy, "precision", "fp32")
         if self.args.fast:
             print(
@@ -108,20 +166,22 @@ class PolicyManager(ExperimentManager):
         )
 
     def hyperparameters_optimization(self) -> None:
-        sample = HYPERPARAMS_SAMPLER[self.algo]
+        sample, studies = HYPERPARAMS_SAMPLER[self.algo], set()
 
-        def sample_for_policy(*args: Any) -> dict[str, Any]:
-            # A trial's policy_kwargs replace ours whole.
-            sampled = sample(*args)
-            if self.args.policy and "policy_kwargs" in sampled:
-                self._choose_policy(sampled, self._spaces)
-            return sampled
+        def sample_for_policy(trial: optuna.Trial, *args: Any) -> dict[str, Any]:
+            studies.add(trial.study)
+            # What the zoo samples would replace the policy_kwargs whole.
+            sampled = sample(trial, *args)
+            kwargs = merge_kwargs(self._hyperparams.get("policy_kwargs") or {}, sample_options(trial, self._open_options))
+            return sampled | {"policy_kwargs": kwargs | sampled.get("policy_kwargs", {})}
 
         with patch.dict(HYPERPARAMS_SAMPLER, {self.algo: sample_for_policy}):
             super().hyperparameters_optimization()
+        for study in studies:
+            entry = with_trial(dict(self.saved_hyperparams), study.best_params, self.algo)
+            save_best(Path(self.save_path, "best.yml"), self.env_name.gym_id, entry)
 
     def _choose_policy(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
-        self._spaces = env
         policy, kwargs = resolve_policy(self.args.policy, self.algo, env, hyperparams.get("policy_kwargs"))
         if self.args.precision and (self.args.precision == "bf16" or "precision" in kwargs):
             kwargs["precision"] = self.args.precision
@@ -143,16 +203,20 @@ class PolicyManager(ExperimentManager):
         if issubclass(algorithm, OffPolicyAlgorithm):
             kwargs["buffer_size"] = 16
         model = algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env))
+        # Layers that do not fit each other show only when something passes through them.
+        try:
+            model.predict(env.observation_space.sample())
+        except RuntimeError as error:
+            raise ValueError(f"the policy cannot act: {error}") from error
         found = policy_name(model.policy)
         if self.args.policy not in (None, found) and found in NETWORKS:
             raise InputError(f"These policy_kwargs turn {self.args.policy!r} into {found!r}. Ask for that policy by name.")
         return model
 
     def _skip_frames_once(self, hyperparams: dict[str, Any]) -> None:
-        """``ALE/...-v5`` ids skip four frames, and ``AtariWrapper`` would skip four of those."""
-        wrapper = atari_wrapper_kwargs(hyperparams)
-        env_kwargs = self.env_kwargs or hyperparams.get("env_kwargs") or {}
-        skips = self.env_name.gym_id.startswith("ALE/") and "frameskip" not in env_kwargs
+        """Ids like ``ALE/Pong-v5`` and ``Pong-v4`` skip frames, and ``AtariWrapper`` would skip four of those."""
+        wrapper, env_kwargs = atari_wrapper_kwargs(hyperparams), self.env_kwargs
+        skips = self._is_atari and frames_per_step(self.env_name.gym_id) != 1 and "frameskip" not in env_kwargs
         if not skips or wrapper is None or wrapper.get("frame_skip", 4) == 1:
             return
         print(
@@ -180,6 +244,11 @@ class PolicyManager(ExperimentManager):
     def _blaming_the_settings(self) -> Iterator[None]:
         try:
             yield
+        except BadValue as error:
+            key = error.key.split(".")[0]
+            flag = "--env-kwargs" if key == "env_kwargs" and (self.args.env_kwargs or self.args.eval_env_kwargs) else ""
+            source = flag or (self.params_source if key in self.params else self.config)
+            raise InputError(f"Cannot train on {self.env_name.gym_id}. In {source}, {error}") from error
         except InputError:
             raise
         except _SETTINGS_ERRORS as error:

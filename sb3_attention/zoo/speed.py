@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium import spaces
 from stable_baselines3.common.utils import get_device
 
-from sb3_attention.envs.native import ale_settings
+from sb3_attention.envs.native import ale_settings, frames_per_step
 from sb3_attention.errors import InputError
 from sb3_attention.hardware import cpu_has_bf16
 from sb3_attention.policies.spaces import image_keys, is_image
@@ -30,7 +30,11 @@ def native_env_kwargs(args: argparse.Namespace, hyperparams: dict[str, Any]) -> 
         if args.native_env:
             raise InputError(f"{error} Leave --native-env out.") from error
         return None
-    return {"frame_stack": hyperparams.get("frame_stack") or 1, "env_kwargs": env_kwargs, **wrapper_kwargs}
+    kwargs = {"frame_stack": hyperparams.get("frame_stack") or 1, "env_kwargs": env_kwargs, **wrapper_kwargs}
+    if wrapper_kwargs.get("frame_skip") == 1 and "frameskip" not in env_kwargs:
+        # The wrapper leaves the skipping to the id, as it does in evaluation.
+        kwargs["env_frame_skip"] = frames_per_step(args.env)
+    return kwargs
 
 
 def bf16_pays(algo: str, observation_space: spaces.Space, device: Any) -> bool:

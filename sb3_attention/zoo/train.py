@@ -1,6 +1,7 @@
 """The zoo's own ``train()``, with our flags and our experiment manager."""
 
 import argparse
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -28,13 +29,16 @@ from sb3_attention.zoo.models import load_model
 Manager = TypeVar("Manager", bound=PolicyManager)
 
 
-def train(argv: Sequence[str], manager: Callable[..., ExperimentManager] = PolicyManager, prog: str | None = None) -> None:
+def train(
+    argv: Sequence[str], manager: Callable[..., ExperimentManager] = PolicyManager, prog: str | None = None, track: bool = True
+) -> None:
     """
     Run the zoo's training command.
 
     :param argv: The zoo's flags and ours.
     :param manager: Makes the experiment manager from the zoo's arguments.
     :param prog: The command's name in ``--help``.
+    :param track: Whether ``--track`` may open a Weights & Biases run.
     """
 
     class Parser(argparse.ArgumentParser):
@@ -44,6 +48,8 @@ def train(argv: Sequence[str], manager: Callable[..., ExperimentManager] = Polic
                 args = super().parse_args(argv)
             except (NameError, SyntaxError) as error:
                 raise InputError(f"A KEY:VALUE flag takes Python, so quote its text, as in \"key:'text'\": {error}") from error
+            _check_flags(args)
+            args.track &= track
             return _checked(args)
 
         def error(self, message: str) -> NoReturn:
@@ -66,7 +72,7 @@ def make_manager(argv: Sequence[str], manager: Callable[..., Manager] = PolicyMa
         raise Made(manager(*args, **kwargs))
 
     try:
-        train(argv, make_and_leave)
+        train(argv, make_and_leave, track=False)
     except Made as made:
         return made.args[0]
     raise AssertionError("The zoo made no manager.")
@@ -81,6 +87,22 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--precision", choices=PRECISIONS, help="bf16 runs updates under autocast (default: fp32)")
     group.add_argument("--fast", action="store_true", help="Whichever of --native-env and --precision bf16 pay here")
     parser.set_defaults(log_folder=None)
+
+
+def _check_flags(args: Any) -> None:
+    """Refuse what the zoo accepts, and then ignores or crashes on in mid-run."""
+    evaluates = args.eval_freq > 0 or args.optimize_hyperparameters
+    for flag, count in (("--eval-episodes", args.eval_episodes), ("--n-eval-envs", args.n_eval_envs)):
+        if evaluates and count < 1:
+            raise InputError(f"{flag} {count} must be at least 1. --eval-freq -1 turns evaluation off.")
+    if args.log_interval == 0:
+        raise InputError("--log-interval 0 must be at least 1, or -2 for no logging.")
+    if args.trial_id is not None and not (args.storage and args.study_name):
+        raise InputError("--trial-id needs the --storage and --study-name of its search.")
+    uses_tensorboard = (args.track or args.tensorboard_log) and not args.optimize_hyperparameters
+    for package in ["wandb"] * args.track + ["tensorboard"] * bool(uses_tensorboard):
+        if package not in sys.modules and importlib.util.find_spec(package) is None:
+            raise InputError(f"{'--track' if args.track else '-tb'} needs {package}. Install it with: pip install {package}")
 
 
 def _checked(args: Any) -> Any:

@@ -8,6 +8,7 @@ import time
 import zipfile
 from pathlib import Path
 
+import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 
 
@@ -30,6 +31,8 @@ class Faults(BaseCallback):
             "adam": max([int(state["step"]) for state in optimizer.state.values()], default=0),
             "seen": normalisation and int(normalisation.obs_rms.count),
             "buffer": buffer and buffer.size(),
+            "first_transitions": buffer and float(buffer.observations[:90].sum()),
+            "threads": th.get_num_threads(),
             "setup": [getattr(model.policy, "precision", None), type(model.env.unwrapped).__name__],
             "obs": float(model._last_obs.sum()),
         }

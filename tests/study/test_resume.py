@@ -1,5 +1,6 @@
 """Real processes, really killed."""
 
+import json
 import shlex
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 from stable_baselines3 import PPO as Algorithm
 from stable_baselines3.common.monitor import load_results
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sb3_attention.zoo.agent import Agent
 from tests.commands import child_env, python
+from tests.report.logs import edit_args
 from tests.study.helpers import PPO, Trial, wait_for
 
 pytestmark = pytest.mark.slow
@@ -120,7 +123,58 @@ def test_the_replay_buffer_is_kept_or_marked_as_lost(tmp_path, keep):
     dqn = {"buffer_size": 500, "learning_starts": 10, "train_freq": 10, "gradient_steps": 1}
     zoo_args = ["--eval-freq", -1, *["--save-replay-buffer"] * keep]
     trial = Trial(tmp_path, {95: "term_command"}, dqn, algo="dqn", zoo_args=zoo_args)
-    trial.run(check=False)
+    assert trial.run(check=False).returncode == 143 and trial.record()["saved_steps"] == 100
+    stopped = trial.trace()[-1]
     trial.run()
-    assert (trial.trace()[-1]["steps"], trial.trace()[-1]["buffer"]) == (290, 290 if keep else 190)
+    assert [segment["from_step"] for segment in trial.record()["segments"]] == [0, 100]
+    last = trial.trace()[-1]
+    assert (last["steps"], last["buffer"]) == (290, 290 if keep else 190)
+    assert (last["first_transitions"] == stopped["first_transitions"]) == keep
     assert ("lost its replay buffer" in trial.run("--status").stdout) != keep
+
+
+WANDB = """
+import json, pathlib
+
+class Config(dict):
+    def setdefaults(self, values):
+        pathlib.Path("tracked.json").write_text(json.dumps(values | self))
+
+class Run:
+    def __init__(self, config, **_):
+        self.config = Config(config)
+        with open("opened", "a") as file:
+            file.write("x")
+
+init = Run
+"""
+
+
+def test_each_run_keeps_one_tensorboard_folder(tmp_path):
+    trial = Trial(tmp_path, {130: "crash"}, seeds=[0, 1], zoo_args="--eval-freq -1 -tb board")
+    assert "1 run(s) failed" in trial.run("--checkpoint-every", 0, check=False).stderr
+    trial.run()
+    folders = sorted(tmp_path.glob("board/CartPole-v1/*"))
+    steps = [[event.step for event in EventAccumulator(str(folder)).Reload().Scalars("time/fps")] for folder in folders]
+    assert steps == [list(range(30, 301, 30))] * 2
+
+
+def test_the_tracker_gets_what_the_zoo_sends(tmp_path):
+    (tmp_path / "wandb.py").write_text(WANDB)
+    trial = Trial(tmp_path, n_timesteps=30, zoo_args="--eval-freq -1 --track")
+    trial.run()
+    tracked = json.loads((tmp_path / "tracked.json").read_text())
+    assert PPO.items() <= tracked["saved_hyperparams"].items() and "--policy asf" in tracked["command"]
+    assert (tmp_path / "opened").read_text() == "x"
+
+
+def test_a_released_run_keeps_its_frames_on_an_id_that_skips(tmp_path):
+    """The first release let `Pong-v4` and its wrapper both skip, and recorded no `env_kwargs`."""
+    trial = Trial(tmp_path, {10: "term_command"}, envs="Pong-v4", policies="baseline", n_timesteps=60)
+    trial.run(check=False)
+    args, log = trial.run_folder() / "Pong-v4/args.yml", trial.run_folder() / "train.log"
+    assert log.read_text().count("Setting frameskip=1") == 1
+    edit_args(trial.run_folder(), env_kwargs=None)
+    # It finishes no game, so there is no report.
+    assert "Finished baseline" in trial.run(check=False).stdout
+    assert log.read_text().count("Setting frameskip=1") == 1 and "frameskip" not in args.read_text()

@@ -42,7 +42,10 @@ SlurmdPidFile={folder}/d.pid
 SlurmctldLogFile={folder}/ctld.log
 SlurmdLogFile={folder}/d.log
 NodeName={host} NodeAddr=127.0.0.1 CPUs=1
-PartitionName=main Nodes=ALL Default=YES State=UP
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+PartitionName=main Nodes=ALL Default=YES State=UP PriorityTier=1 GraceTime=100
+PartitionName=urgent Nodes=ALL State=UP PriorityTier=2
 """
 
 
@@ -80,10 +83,38 @@ def cluster():
         yield env
 
 
-def test_a_study_with_a_requeue(tmp_path, cluster):
-    def slurm(*command):
-        return subprocess.run(command, env=cluster, capture_output=True, text=True, check=True).stdout
+@pytest.fixture
+def slurm(cluster):
+    return lambda *command: subprocess.run(command, env=cluster, capture_output=True, text=True, check=True).stdout
 
+
+def test_a_run_goes_on_after_preemption_and_not_after_scancel(tmp_path, cluster, slurm):
+    trial = Trial(tmp_path, {100: "wait", 200: "wait"})
+    trial.env = cluster
+    trial.run("--slurm", "cpus=1")
+    wait_for((tmp_path / "waiting").exists)
+    job = slurm("squeue", "--noheader", "--format=%i").strip()
+    slurm("sbatch", "--partition=urgent", "--output=/dev/null", "--wrap=sleep 600")
+    wait_for(lambda: "PreemptTime=2" in slurm("scontrol", "show", "job", job), 30)
+    time.sleep(1)
+    (tmp_path / "waiting").unlink()
+    wait_for(lambda: "RUNNING" in slurm("squeue", "--partition=urgent", "--format=%T"), 60)
+    assert trial.record()["saved_steps"] == 120 and job in slurm("squeue", "--format=%i")
+
+    # As newer releases of Slurm do after five requeues.
+    slurm("scontrol", "hold", job)
+    assert f"scontrol release {job}" in trial.run("--status").stdout
+    slurm("scontrol", "release", job)
+    slurm("scancel", "--partition=urgent")
+    wait_for((tmp_path / "waiting").exists)
+    slurm("scancel", job)
+    time.sleep(1)
+    (tmp_path / "waiting").unlink()
+    wait_for(lambda: not slurm("squeue", "--noheader"), 60)
+    assert trial.record()["saved_steps"] == 210 and "submit it again" in trial.run("--status").stdout
+
+
+def test_a_study_with_a_requeue(tmp_path, cluster, slurm):
     trial = Trial(tmp_path, {100: "wait"}, seeds=[0, 1])
     trial.env = cluster
     assert "Invalid partition" in trial.run("--slurm", "partition=none", check=False).stderr

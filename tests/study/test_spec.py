@@ -1,12 +1,17 @@
+import errno
+import os
+import re
+import shlex
 from pathlib import Path
 
 import pytest
+import submitit
 
 from sb3_attention.study import checkpoint, slurm
-from sb3_attention.study.local import share
+from sb3_attention.study.local import Pool, share
 from sb3_attention.study.plan import plan
 from sb3_attention.study.spec import STUDIES, load_study
-from tests.commands import cli, refusal
+from tests.commands import cli, python, refusal
 
 
 @pytest.fixture(autouse=True)
@@ -113,6 +118,49 @@ def test_threads_and_gpus_are_shared_out(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     shares = [share(slot, 3) for slot in range(3)]
     assert [(env["OMP_NUM_THREADS"], env["CUDA_VISIBLE_DEVICES"]) for env in shares] == [("2", "5"), ("2", "7"), ("2", "5")]
+
+
+def test_a_worker_gets_its_threads_whatever_is_set(monkeypatch):
+    monkeypatch.setattr("torch.get_num_threads", lambda: 2)
+    monkeypatch.setenv("MKL_NUM_THREADS", "2")
+    assert python("-c", "import torch; print(torch.get_num_threads())", env=share(0, 2)).stdout == "1\n"
+
+
+def test_a_named_device_keeps_its_meaning(monkeypatch):
+    (job,) = plan(load_study(written("{policies: asf, envs: CartPole-v1, zoo_args: --device cuda:1}")), Path(), try_out=False)
+    seen = []
+
+    def start(*_, env, **__):
+        seen.append(env["CUDA_VISIBLE_DEVICES"])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    monkeypatch.setattr("subprocess.Popen", start)
+    with pytest.raises(KeyboardInterrupt):
+        Pool([job], 1, print).run(print)
+    assert seen == ["5,7"]
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_flock_is_refused(monkeypatch, number):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert "has no flock" in refusal("study", "quick", "--dry-run")
+    assert list(Path().iterdir()) == []
+
+
+def test_a_dry_run_shows_what_sbatch_would_get(capsys):
+    words = ["partition=gpu", "time=2:00:00", "gpus=1", "mem=16G", "comment=a b", "setup=module load cuda"]
+    cli("study", "quick", "--dry-run", "--jobs", 3, "--slurm", *words)
+    out = capsys.readouterr().out
+    shown = shlex.split(next(line for line in out.splitlines() if line.startswith("sbatch options")))[2:]
+    script = submitit.slurm.slurm._make_sbatch_string("true", "logs", **slurm.parse_options(words))
+    given = [shlex.split(line)[1] for line in script.splitlines() if line.startswith("#SBATCH")]
+    assert set(shown) == {flag for flag in given if not re.match("--(output|nodes|open-mode|wckey)", flag)}
+    assert "At most 3 run(s)" in out and "module load cuda" in out
 
 
 @pytest.mark.parametrize("text, minutes", [("90", 90), ("1:30", 2), ("12:00:00", 720), ("1-2", 1560), ("2-0:30", 2910)])

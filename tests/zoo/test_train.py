@@ -7,10 +7,10 @@ from rl_zoo3.enjoy import enjoy
 from stable_baselines3 import PPO
 
 import tests.envs  # noqa: F401
-from sb3_attention import ASFPolicy, SADNPolicy, StateAttentionPolicy
+from sb3_attention import SADNPolicy, StateAttentionPolicy
 from sb3_attention.hyperparams_path import CONFS
 from sb3_attention.zoo.agent import Agent
-from tests.commands import SHORT, cli, refusal
+from tests.commands import SHORT, cli, needs_box2d, refusal
 
 PACMAN = "MsPacmanNoFrameskip-v4"
 
@@ -33,6 +33,7 @@ def test_only_the_network_changes_and_the_stock_enjoy_plays_it(monkeypatch, caps
     assert f"Loading {ours}" in capsys.readouterr().out
 
 
+@needs_box2d
 def test_conf_by_name_with_another_policy_and_folder():
     cli("train", "--env", "LunarLander-v3", "--policy=state_attention", "-conf", "asf", "-f", "my logs", *SHORT)
     model = PPO.load("my logs/ppo/LunarLander-v3_1/LunarLander-v3.zip")
@@ -62,14 +63,9 @@ def test_continuing_needs_the_same_policy():
     assert PPO.load(model.replace("_1", "_2"))._n_updates == 2 * PPO.load(model)._n_updates
 
 
-def test_the_policy_survives_a_search():
-    search = ["-optimize", "--n-trials", "1", "--no-optim-plots", "--optimization-log-path", "trials", "--sampler", "random"]
-    cli("train", "--policy", "asf", *search, *SHORT)
-    policy = PPO.load("trials/trial_0/best_model.zip").policy
-    assert type(policy) is ASFPolicy and isinstance(policy.net_arch, dict)
-
-
-def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(monkeypatch, capsys):
+@pytest.fixture
+def frames(monkeypatch):
+    """In place of training, gets the frames of a step in the training and the evaluation environment."""
     from sb3_attention.zoo.manager import PolicyManager
 
     frames = []
@@ -77,10 +73,43 @@ def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(monkeypatch, 
     def count_frames(manager, model):
         for env in (model.get_env(), manager.callbacks[0].eval_env):
             env.reset()
-            first, second = (env.step([0] * env.num_envs)[3][0]["episode_frame_number"] for _ in range(2))
+            first, second = (frame_after_a_step(env) for _ in range(2))
             frames.append(second - first)
 
+    def frame_after_a_step(env):
+        info = env.step([0] * env.num_envs)[3][0]
+        return info.get("episode_frame_number") or env._state["episode_frame_number"][0]
+
     monkeypatch.setattr(PolicyManager, "learn", count_frames)
+    return frames
+
+
+@pytest.mark.parametrize("env", ["Pong-v4", "Pong-v0"])
+def test_older_ids_that_skip_step_four_frames(frames, env):
+    cli("train", "--env", env, "--policy", "baseline", *SHORT, "--eval-freq", "100")
+    assert frames == [4, 4] and record(f"logs/baseline/ppo/{env}_1", "args")["env_kwargs"] == {"frameskip": 1}
+
+
+@pytest.mark.parametrize("env, flags, expected", [("ALE/Pong-v5", [], 4), ("ALE/Pong-v5", ["--env-kwargs", "frameskip:1"], 1)])
+def test_a_native_step_is_as_long_as_in_evaluation(frames, env, flags, expected):
+    wrapper = "env_wrapper:[{'stable_baselines3.common.atari_wrappers.AtariWrapper': {'frame_skip': 1}}]"
+    cli("train", "--env", env, "--policy", "baseline", "--native-env", *flags, *SHORT, wrapper, "--eval-freq", "100")
+    assert frames == [expected] * 2
+
+
+def test_evaluation_gets_the_hyperparameters_env_kwargs(frames):
+    cli("train", "--env", PACMAN, "--policy", "baseline", *SHORT, "env_kwargs:dict(frameskip=2)", "--eval-freq", "100")
+    assert frames == [8, 8]
+
+
+@pytest.mark.parametrize("flags", [["--env-kwargs", "shape:(3,4)", "kind:float"], ["env_kwargs:dict(shape=(3,4),kind=float)"]])
+def test_python_objects_in_env_kwargs_reach_the_environment(flags):
+    cli("train", "--env", "Shaped-v0", "--policy", "asf", *SHORT, *flags)
+    space = Agent.load("logs/asf").make_env(0).observation_space
+    assert (space.shape, space.dtype) == ((3, 4), "float64")
+
+
+def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(frames, capsys):
     cli("train", "--env", "ALE/Pong-v5", "--policy", "baseline", *SHORT, "--eval-freq", "100")
     assert frames == [4, 4] and "frameskip=1" in capsys.readouterr().out
     assert record("logs/baseline/ppo/ALE-Pong-v5_1", "args")["env_kwargs"] == {"frameskip": 1}

@@ -1,0 +1,187 @@
+"""What the zoo's hyperparameters mean: the type and range of each, and how ``policy_kwargs`` add up."""
+
+import inspect
+import math
+import re
+from typing import Any
+
+import gymnasium as gym
+import rl_zoo3.exp_manager
+import torch as th
+from rl_zoo3.utils import ALGOS, get_class_by_name
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sb3_attention.errors import did_you_mean
+from sb3_attention.policies.extractors import SelfAttentionCNN, TunedCombinedExtractor
+from sb3_attention.policies.resolve import merge_kwargs
+from sb3_attention.runs.run import LINEAR_SCHEDULE
+from sb3_attention.typed_numbers import number
+from sb3_attention.zoo.values import BadValue, Hints, entries, hints_of, read_arguments, read_value
+
+_WRAPPERS = ("env_wrapper", "vec_env_wrapper", "callback")
+# The zoo takes these for itself, or in other forms than the algorithm does. It evaluates a string as Python.
+_ZOO_HINTS: Hints = {
+    **dict.fromkeys(("policy", "replay_buffer_class", *_WRAPPERS), Any),
+    **dict.fromkeys(("policy_kwargs", "replay_buffer_kwargs", "monitor_kwargs"), dict | str | None),
+    **{
+        "n_timesteps": int,
+        "n_envs": int,
+        "frame_stack": int | None,
+        "normalize": bool | dict | str,
+        "env_kwargs": dict | None,
+    },
+    **{"noise_type": str | None, "noise_std": float},
+}
+_FROM_FLAGS = {"seed": "--seed", "device": "--device", "verbose": "--verbose", "tensorboard_log": "-tb", "env": "--env"}
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
+_OUR_POLICY_HINTS: Hints = {
+    "per_action": bool,
+    "diversity_coef": float | None,
+    "gate_activation": str | None,
+    "gate_over": str | None,
+}
+
+_COUNTS = ("n_timesteps", "n_envs", "frame_stack", "n_steps", "batch_size", "n_epochs", "buffer_size", "train_freq")
+_RANGES: dict[str, tuple[float, float, str]] = {
+    **dict.fromkeys((*_COUNTS, "target_update_interval", "policy_delay", "sub_sampling_factor"), (1, math.inf, "at least 1")),
+    **dict.fromkeys(("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps"), (0, 1, "from 0 to 1")),
+    **dict.fromkeys(("clip_range", "clip_range_vf", "max_grad_norm", "target_kl"), (math.ulp(0), math.inf, "above 0")),
+    **dict.fromkeys(("learning_rate", "vf_coef", "noise_std", "exploration_fraction"), (0, math.inf, "at least 0")),
+    **dict.fromkeys(("stats_window_size", "n_critic_updates", "top_quantiles_to_drop_per_net"), (0, math.inf, "at least 0")),
+    "gradient_steps": (-1, math.inf, "at least -1"),
+}
+
+
+def read_hyperparams(hyperparams: dict[str, Any], algo: str, env_id: str, for_loading: bool = False) -> dict[str, Any]:
+    """
+    A copy in which each value is what was meant, and of the type that the zoo or SB3 needs.
+
+    :param for_loading: ``load`` takes any attribute of a model, so that no key is unknown.
+    :raises BadValue: For whatever a run would crash on or misread.
+    """
+    hints = hints_of(ALGOS[algo]) | _ZOO_HINTS
+    takes = [*inspect.signature(ALGOS[algo]).parameters, *_ZOO_HINTS]
+    read = {}
+    for key, value in entries("", hyperparams):
+        if key in _FROM_FLAGS:
+            raise BadValue(key, value, f"is no hyperparameter. The flag {_FROM_FLAGS[key]} sets it")
+        if key not in takes and "kwargs" not in takes and not for_loading:
+            raise BadValue(key, value, f"is no hyperparameter of {algo}.{did_you_mean(str(key), takes)}".rstrip("."))
+        read[key] = _read(key, value, hints.get(key, Any))
+    for key, function in (("normalize", VecNormalize), ("monitor_kwargs", Monitor), ("replay_buffer_kwargs", HerReplayBuffer)):
+        if isinstance(hyperparams.get(key), dict):
+            read[key] = read_arguments(f"{key}.", hyperparams[key], hints_of(function))
+    if isinstance(hyperparams.get("policy_kwargs"), dict):
+        read["policy_kwargs"] = read_policy_kwargs(hyperparams["policy_kwargs"], algo, read.get("policy"))
+    if read.get("env_kwargs"):
+        read["env_kwargs"] = read_env_kwargs(hyperparams["env_kwargs"], env_id)
+    if isinstance(frequency := read.get("train_freq"), list | tuple):
+        read["train_freq"] = _frequency(frequency, read.get("n_envs", 1))
+    # The zoo takes no None for these, which means the same as leaving them out.
+    unset = ("clip_range_vf", "frame_stack", "noise_type", "monitor_kwargs", "env_kwargs")
+    dropped = {key for key in unset if key in read and read[key] is None}
+    return {
+        key: value for key, value in read.items() if key not in dropped and (key != "noise_std" or "noise_type" not in dropped)
+    }
+
+
+def _read(key: str, value: Any, hint: Any) -> Any:
+    if key in _WRAPPERS and value not in (None, "None"):
+        return [_wrapper(key, each) for each in value] if isinstance(value, list) else _wrapper(key, value)
+    if key in ("policy_kwargs", "env_kwargs") and isinstance(value, dict):
+        return value
+    if isinstance(value, str):
+        if key in _SCHEDULES and (schedule := re.fullmatch(rf"{LINEAR_SCHEDULE}(.*)", value)):
+            if not isinstance(start := number(schedule[1].removesuffix(".000")), int | float) or "_" in schedule[1]:
+                raise BadValue(key, value, "must end in the number that it starts from, as lin_0.001 does")
+            _check_range(key, start, value)
+            return value
+        if key in _SCHEDULES and re.match(r"[A-Za-z]+_", value):
+            raise BadValue(key, value, "is no schedule. The zoo has only the linear one, as in lin_0.001")
+        if key in ("ent_coef", "target_entropy") and not re.fullmatch(r"auto(_[\d.e-]+)?", value):
+            hint = float
+        if key == "noise_type" and not re.search("normal|ornstein-uhlenbeck|^None$", value):
+            raise BadValue(key, value, "must be normal or ornstein-uhlenbeck")
+    # The zoo has always rounded this one.
+    read = int(value) if key == "n_timesteps" and isinstance(value, float) and 1000 <= value < math.inf else value
+    read = read_value(key, read, hint, strict=True)
+    _check_range(key, read, value)
+    return read
+
+
+def _check_range(key: str, read: Any, value: Any) -> None:
+    if key in _RANGES and isinstance(read, int | float) and not _RANGES[key][0] <= read <= _RANGES[key][1]:
+        raise BadValue(key, value, f"must be {_RANGES[key][2]}")
+
+
+def _frequency(value: list | tuple, n_envs: int) -> list:
+    if len(value) != 2 or value[1] not in ("step", "episode"):
+        raise BadValue("train_freq", value, "must be a number of steps, or a pair such as [1, episode]")
+    if value[1] == "episode" and n_envs > 1:
+        raise BadValue("train_freq", value, f"needs n_envs: 1, not {n_envs}")
+    return [_read("train_freq", value[0], int), value[1]]
+
+
+def _wrapper(key: str, entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    return {
+        name: read_arguments(f"{key}.{str(name).split('.')[-1]}.", arguments, hints_of(_class(name)))
+        if isinstance(arguments, dict)
+        else arguments
+        for name, arguments in entry.items()
+    }
+
+
+def _class(name: Any) -> Any:
+    if isinstance(name, str):
+        return get_class_by_name(name) if "." in name else None
+    return name
+
+
+def read_env_kwargs(kwargs: dict[str, Any], env_id: str) -> dict[str, Any]:
+    entry_point = gym.spec(env_id).entry_point
+    creator = gym.envs.registration.load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    return read_arguments("env_kwargs.", kwargs, hints_of(creator) | {"max_episode_steps": int | None})
+
+
+def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[str, Any]:
+    """:param policy: The hyperparameters' own, as a name or a class."""
+    extractor = kwargs.get("features_extractor_class")
+    extractors = [extractor] if callable(extractor) else [SelfAttentionCNN, TunedCombinedExtractor]
+    nested = {
+        "features_extractor_kwargs": hints_of(*extractors),
+        "optimizer_kwargs": hints_of(th.optim.Adam, th.optim.RMSprop),
+    }
+    inner = {
+        key: read_arguments(f"policy_kwargs.{key}.", kwargs[key], hints, strict=key != "optimizer_kwargs" and not extractor)
+        for key, hints in nested.items()
+        if isinstance(kwargs.get(key), dict)
+    }
+    own = _class(policy)
+    is_users = own is not None and not own.__module__.startswith(("stable_baselines3.", "sb3_contrib.", "sb3_attention."))
+    hints = _OUR_POLICY_HINTS | hints_of(own, *ALGOS[algo].policy_aliases.values())
+    # SB3 still takes a list with a dictionary in it.
+    legacy = isinstance(kwargs.get("net_arch"), list) and any(isinstance(each, dict) for each in kwargs["net_arch"])
+    hints |= dict.fromkeys([*inner, *["net_arch"] * legacy], object)
+    return read_arguments("policy_kwargs.", kwargs, hints, strict=not is_users) | inner
+
+
+def evaluated(kwargs: dict[str, Any] | str | None) -> dict[str, Any]:
+    """A string is Python, with the names that the zoo gives it."""
+    return eval(kwargs, dict(vars(rl_zoo3.exp_manager))) if isinstance(kwargs, str) else kwargs or {}
+
+
+def added(base: dict[str, Any] | str | None, extra: dict[str, Any] | str | None) -> Any:
+    """``base`` with ``extra`` added, nested dictionaries too. As a string of Python where it can be, for a run's records."""
+    if not (base and extra):
+        return base or extra
+    first, second = evaluated(base), evaluated(extra)
+    shared = [key for key in second if isinstance(first.get(key), dict) and isinstance(second[key], dict)]
+    nested = [key for key in shared if not first[key].keys() <= second[key].keys()]
+    if any("<" in repr(side) for side in (base, extra) if isinstance(side, dict)):
+        # An object has no source.
+        return first | second | {key: merge_kwargs(first[key], second[key]) for key in nested}
+    return f"{{**{base}, **{extra}" + "".join(f", {key!r}: {{**{base}[{key!r}], **{extra}[{key!r}]}}" for key in nested) + "}"
