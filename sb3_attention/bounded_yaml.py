@@ -18,8 +18,10 @@ def load_yaml(path: Path, loader_class: type[Any], max_bytes: int, max_values: i
     """
     if path.stat().st_size > max_bytes:
         raise ValueError(f"it may hold at most {max_bytes:,} bytes")
+    content = path.read_bytes()
     try:
-        loader = loader_class(path.read_bytes())
+        loader = loader_class(content)
+        loader.name = path.name
         root = loader.get_single_node()
     except RecursionError:
         raise ValueError(f"it may nest at most {MAX_DEPTH} levels") from None
@@ -27,6 +29,10 @@ def load_yaml(path: Path, loader_class: type[Any], max_bytes: int, max_values: i
         raise ValueError(
             f"it is not plain UTF-8 text ({error.reason} at position {error.position}). Save it as UTF-8"
         ) from None
+    except yaml.MarkedYAMLError as error:
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            error.note = "The file has a no-break space, as text from a web page may. Type a plain space in its place."
+        raise
     if root is None:
         return None
     _check_size(root, max_bytes, max_values)

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, fields
@@ -20,6 +21,7 @@ from sb3_attention.typed_numbers import TypedLoader, may_be_thousands, number
 STUDIES = {path.stem: path for path in sorted((HYPERPARAMS / "studies").glob("*.yml"))}
 # The largest study in the papers has 522 runs, and its file about 100 values.
 MAX_FILE_BYTES, MAX_VALUES, MAX_RUNS = 200_000, 20_000, 20_000
+_LABEL = r"\w[\w .,+=()-]{0,79}(?<![ .])"
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,10 @@ def _method(entry: Any, labels: Iterable[str] = ()) -> Method:
             raise InputError(f"{error}{' The study has: ' + ', '.join(labels) + '.' if labels else ''}") from error
     if not isinstance(label := entry.get("label", policy.split(".")[-1]), str):
         raise InputError(f"YAML reads the label of {policy} as {label!r}, not as text. Put it in quotes.")
-    if not re.fullmatch(r"\w[\w .,+=()-]{0,79}(?<![ .])", label) or label.lower() == "report":
+    if not re.fullmatch(_LABEL, label):
+        # A Mac may store an accent apart from its letter, and a web page has no-break spaces.
+        label = unicodedata.normalize("NFC", label).replace("\N{NO-BREAK SPACE}", " ")
+    if not re.fullmatch(_LABEL, label) or label.lower() == "report":
         raise InputError(
             f"The label {label!r} cannot name a folder. Use up to 80 letters, digits, spaces and .,+=()-_, and not 'report'."
         )

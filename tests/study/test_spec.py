@@ -80,12 +80,19 @@ def test_files_as_people_type_them(text, encoding):
         ("zoo_args: [--colour]", "unrecognized arguments: --colour"),
         ("hyperparams: &a {b: *a}", "at most 20,000 values"),
         ("seeds: [", "line 3"),
+        ("seeds:\xa01\nalgo: ppo", "no-break space"),
+        ("seeds: " + "[" * 60 + "]" * 60, "at most 50 levels"),
     ],
 )
 def test_a_study_is_checked_whole_before_anything_starts(line, message):
     base = [each for each in ("policies: asf", "envs: CartPole-v1") if each[:5] != line[:5]]
     assert message in refusal("study", written("\n".join([*base, line])))
     assert [path.name for path in Path().iterdir()] == ["s.yml"]
+
+
+def test_a_label_from_a_mac_or_a_web_page():
+    study = load_study(written("{policies: {policy: asf, label: Zoe\u0308\xa0asf}, envs: a}"))
+    assert study.policies[0].label == "Zoë asf"
 
 
 def test_numbers_keep_the_type_that_their_use_needs():
