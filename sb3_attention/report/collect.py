@@ -10,7 +10,8 @@ from sb3_attention.report.labels import name_after_folder
 from sb3_attention.runs.archive import ARCHIVE, read_archive
 from sb3_attention.runs.folder import find_run_folders, is_monitor_file
 from sb3_attention.runs.identity import RunIndex, same_run
-from sb3_attention.runs.run import UNKNOWN, Run, read_run
+from sb3_attention.runs.records import UNKNOWN
+from sb3_attention.runs.run import Run, read_run
 
 
 def collect(sources: Sequence[str], notes: list[str], ignore: Path | None = None) -> list[Run]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sb3_attention.runs.identity import RunIndex, has_clock, same_episodes, same_run
-from sb3_attention.runs.run import UNKNOWN, Run
+from sb3_attention.runs.identity import RunIndex, has_clock, same_beginning, same_episodes, same_run
+from sb3_attention.runs.records import UNKNOWN
+from sb3_attention.runs.run import Run
 
 # Two seeds that agree through this many different scores are not two seeds.
 _BEYOND_CHANCE = 20
@@ -32,13 +33,13 @@ def without_copies(found: list[Found], notes: list[str]) -> list[Found]:
             notes += [
                 f"Warning: {run.path} and {other.path} begin at the same instant with the same episode, and then differ. "
                 "If one is a copy of the other, remove it."
-                for other in alike[:1]
-                if has_clock(run)
+                for other in alike
+                if has_clock(run) and same_beginning(run, other)
             ]
             kept[id(run)] = each
             index.add(run)
             continue
-        twin.aliases = sorted({*twin.aliases, *run.aliases, run.path} - {twin.path})
+        twin.aliases += [path for path in dict.fromkeys([run.path, *run.aliases]) if path not in (twin.path, *twin.aliases)]
         if each.labelled and not kept[id(twin)].labelled:
             twin.label, kept[id(twin)] = run.label, kept[id(twin)]._replace(labelled=True)
         claims = [name for name in ("seed", "policy") if getattr(run, name) not in (getattr(twin, name), None, UNKNOWN)]
@@ -73,7 +74,7 @@ def independent(runs: list[Run], notes: list[str]) -> list[Run]:
             notes.append(f"{run.path} repeats the episodes of {twin.path}. It is left out.")
         else:
             if run.seed is not None and (twin := next((other for other in others if other.seed == run.seed), None)):
-                notes.append(f"{run.path} and {twin.path} share seed {run.seed}, so they may not be independent.")
+                notes.append(f"Warning: {run.path} and {twin.path} share seed {run.seed}, so they may not be independent.")
             others.append(run)
     return [run for group in kept.values() for run in group]
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sb3_attention.runs.atari import game_of
-from sb3_attention.runs.run import UNKNOWN, Run
+from sb3_attention.runs.records import UNKNOWN
+from sb3_attention.runs.run import Run
 
 _SEED_FOLDER = re.compile(r"run[-_ ]?\d+|(.*?)[-_ ]?seed[-_= ]?(\d+)", re.IGNORECASE)
 _LONGEST_SUFFIX = 48

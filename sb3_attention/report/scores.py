@@ -71,6 +71,10 @@ def at_common_step(runs: Sequence[Run], steps: int | None, notes: list[str]) -> 
             if count:
                 kept.append(dataclasses.replace(run, steps=run.steps[:count], scores=run.scores[:count]))
                 common[env] = step
+                if len(run.parts) > 1 and count <= len(run.scores) - len(run.parts[-1].scores):
+                    notes.append(
+                        f"Warning: at step {step:,}, {run.path} has only its parent's episodes. --steps sets a later one."
+                    )
             else:
                 notes.append(f"{run.path} finishes no episode by step {step:,}. It is left out.")
     if few := [run for run in kept if len(run.scores) < WINDOW]:

@@ -27,12 +27,13 @@ def describe_parent(model: Path, steps: int) -> dict[str, Any]:
 
 def with_histories(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     """
-    The runs, each continued one joined to its parent. A parent whose every episode is then in another run is left out.
+    The runs, each continued one joined to its parent. A parent that lives on in such a run is left out.
 
     A run's ``parent`` gains what is found out about it, so that an archive no longer depends on the paths.
     """
     joined: dict[int, Run] = {}
-    absorbed = set()
+    absorbed: set[int] = set()
+    changed: set[int] = set()
     for run in sorted(runs, key=lambda run: run.started):
         joined[id(run)] = dataclasses.replace(run, parts=(run,))
         parent = _find_parent(run, runs)
@@ -40,19 +41,28 @@ def with_histories(runs: Sequence[Run], notes: list[str]) -> list[Run]:
         if parent is None or step is None:
             if run.lacks_history:
                 notes.append(
-                    f"Warning: {run.path} continues {run.parent.get('model', 'a trained model')}, whose earlier "
-                    "episodes are not here. Its steps count from its own start. Give the parent's folder too."
+                    f"Warning: {run.path} continues {run.parent.get('model', 'a trained model')}, whose earlier episodes "
+                    "cannot be found. Its steps count from its own start. If you have both folders, give them."
                 )
             continue
-        run.parent |= {"started": parent.started, "steps": step}
+        if "started" in run.parent or _lie_as_written(run, parent):
+            run.parent |= {"started": parent.started, "steps": step}
+        else:
+            notes.append(f"Warning: only its name shows that {parent.path} is the parent of {run.path}. If not, leave it out.")
         past = joined[id(parent)]
-        if step >= parent.length:
-            absorbed.add(id(parent))
         # The parent may have parents of its own.
-        step += past.length - parent.length
-        joined[id(run)] = _joined(past, run, step)
-        notes.append(f"{run.path} continues {parent.path} from step {step:,}, and its episodes follow that run's.")
+        whole = joined[id(run)] = _joined(past, run, step + past.length - parent.length)
+        if step >= parent.length and past.label in ("", whole.label):
+            (absorbed if whole.settings == past.settings else changed).add(id(parent))
+        notes.append(f"{run.path} continues {parent.path} from step {whole.length - run.length:,}, and its episodes follow.")
+    # A parent that went on as another method is still a seed of its own, if that has others.
+    methods = [_method(run) for key, run in joined.items() if key not in absorbed | changed]
+    absorbed |= {key for key in changed if _method(joined[key]) not in methods}
     return [joined[id(run)] for run in runs if id(run) not in absorbed]
+
+
+def _method(run: Run) -> tuple:
+    return run.label, run.env, run.algo, run.policy, run.settings
 
 
 def _find_parent(child: Run, runs: Sequence[Run]) -> Run | None:
@@ -66,15 +76,26 @@ def _find_parent(child: Run, runs: Sequence[Run]) -> Run | None:
     for named in (folder, folder[:-1]):
         if found := [run for run in earlier if any(_could_be(named, _parts(path)) for path in (run.path, *run.aliases))]:
             # Each experiment may have a logs/ppo/CartPole-v1_1, and a deleted run's number is given out again.
-            best = max(found, key=lambda run: (_nearness(run, child), run.started))
-            rivals = [run for run in found if run.path != best.path and _nearness(run, child) == _nearness(best, child)]
-            return None if rivals else best
+            best = max(found, key=lambda run: (_nearness(run.path, child.path), run.started))
+            rivals = [
+                run
+                for run in found
+                if run.path != best.path and _nearness(run.path, child.path) == _nearness(best.path, child.path)
+            ]
+            return best if not rivals and (_lie_as_written(child, best) or child.policy == best.policy) else None
     return None
 
 
-def _nearness(one: Run, other: Run) -> int:
-    """How many folders their paths begin with alike."""
-    return sum(itertools.takewhile(bool, map(str.__eq__, _parts(one.path), _parts(other.path))))
+def _lie_as_written(child: Run, parent: Run) -> bool:
+    """Whether the two folders are as near each other as the child's records say they were."""
+    written = next(iter(child.aliases), child.path)
+    levels = len(_parts(written)) - _nearness(written, child.parent["model"])
+    return any(_nearness(path, child.path) >= len(_parts(child.path)) - levels for path in (parent.path, *parent.aliases[1:]))
+
+
+def _nearness(one: str, other: str) -> int:
+    """How many folders two paths begin with alike."""
+    return sum(itertools.takewhile(bool, map(str.__eq__, _parts(one), _parts(other))))
 
 
 def _parts(path: str) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from sb3_attention.runs.monitor import is_real_time
 from sb3_attention.runs.run import Run
 
 # A spreadsheet may keep no more digits than it shows.
@@ -30,8 +31,7 @@ def same_beginning(one: Run, other: Run) -> bool:
 
 
 def has_clock(run: Run) -> bool:
-    """A start in whole seconds comes from a script that converted other logs, and all its runs may share it."""
-    return not float(run.started).is_integer()
+    return is_real_time(run.started)
 
 
 def same_run(one: Run, other: Run) -> bool:
@@ -41,7 +41,8 @@ def same_run(one: Run, other: Run) -> bool:
     """
     same_records = one.seed is not None and (one.seed, one.algo, one.policy) == (other.seed, other.algo, other.policy)
     if not same_beginning(one, other):
-        return False
+        # One of them may have been rounded.
+        return same_records and has_clock(one) and (one.env, one.started) == (other.env, other.started)
     # Without a real clock, only scores that vary can show a copy.
     telling = has_clock(one) or one.path == other.path or np.ptp(one.scores[: len(other.scores)]) > 0
     return same_records or bool(telling and same_episodes(one, other))
@@ -64,4 +65,4 @@ class RunIndex:
         self._by_start[run.started].append(run)
 
     def begun_with(self, run: Run) -> list[Run]:
-        return [other for other in self._by_start[run.started] if same_beginning(run, other)]
+        return [other for other in self._by_start[run.started] if other.env == run.env]

@@ -12,6 +12,7 @@ import pandas as pd
 from sb3_attention.errors import InputError
 from sb3_attention.runs.cells import SAVE_AS, columns_of, decimal_mark, numbers
 from sb3_attention.runs.folder import is_monitor_file
+from sb3_attention.runs.rows import is_rearranged, restarts, summary_rows
 
 # A 20M-step run writes about a megabyte in all.
 MAX_FILE_BYTES = 500_000_000
@@ -69,15 +70,33 @@ def read_monitor(path: Path, notes: list[str]) -> Monitor:
         notes.append(f"{path}: left out {left_out}.")
     elif not len(table["t"]):
         notes.append(f"{path} has no episodes yet.")
-    scores, lengths, times = (table[name] for name in "rlt")
-    if _is_rearranged(table):
-        notes.append(f"{path.parent}: a monitor file's rows have been sorted. They are read in the order of their column t.")
-        order = times.argsort(kind="stable")
-        scores, lengths, times = scores[order], lengths[order], times[order]
-    # A monitor that appends to an old file starts its clock again. A small step back is only the machine's clock.
-    before = np.concatenate([[0], times])[:-1]
-    restarts = np.where(times < before / 2, before, 0)
-    return Monitor(env_id, t_start, scores, lengths.astype(np.int64), np.maximum.accumulate(times + restarts.cumsum()))
+    if summaries := summary_rows(table):
+        notes.append(f"{path}: left out a row that holds the sum or the mean of the others.")
+        table = {name: np.delete(column, summaries) for name, column in table.items()}
+    if is_rearranged(table):
+        notes.append(f"{path.parent}: a monitor file's rows are out of order. They are read in the order of their column t.")
+        table = {name: column[table["t"].argsort(kind="stable")] for name, column in table.items()}
+    times, earlier = table["t"], np.zeros(len(table["t"]))
+    again = restarts(times)
+    earlier[again] = times[again - 1]
+    if len(again) and len(times) >= 10:
+        notes.append(
+            f"{path}: its clock starts again {len(again)} time(s), as when a monitor appends to an old file, so its rows "
+            "are read as they stand. If you have moved some, sort them by t."
+        )
+    return Monitor(env_id, t_start, table["r"], table["l"].astype(np.int64), np.maximum.accumulate(times + earlier.cumsum()))
+
+
+def is_real_time(t_start: float) -> bool:
+    """A start in whole seconds comes from a script that converted other logs, and all its files may share it."""
+    return not float(t_start).is_integer()
+
+
+def is_copy(one: Monitor, other: Monitor) -> bool:
+    """Whether ``other`` has all that ``one`` logged, at the same times."""
+    count = len(one.times)
+    same_start = one.t_start == other.t_start and is_real_time(one.t_start)
+    return same_start and np.array_equal(one.times, other.times[:count]) and np.array_equal(one.scores, other.scores[:count])
 
 
 def _whole_lines(text: str) -> str:
@@ -151,16 +170,3 @@ def _episodes(text: str) -> tuple[dict[str, np.ndarray], str]:
 def _ends_within_a_number(times: np.ndarray) -> bool:
     """Whether the clock runs forward up to the last row, and there falls by a lost digit or more."""
     return len(times) > 1 and times[-1] < times[-2] and bool((np.diff(times[-20:-1]) >= 0).all())
-
-
-def _is_rearranged(table: dict[str, np.ndarray]) -> bool:
-    """
-    Whether the clock runs back because the rows were sorted or shuffled, and not because a monitor began again.
-    A few rows may be in the order of some column by chance.
-    """
-    drops = np.flatnonzero(np.diff(table["t"]) < 0)
-    if not len(drops):
-        return False
-    changes = (np.diff(column) for name, column in table.items() if name == "r" or len(column) >= 10)
-    by_column = any(((change >= 0).all() or (change <= 0).all()) and change[drops].any() for change in changes)
-    return by_column or len(drops) > max(1, len(table["t"]) / 4)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +10,10 @@ from typing import Any
 import numpy as np
 
 from sb3_attention.errors import InputError
-from sb3_attention.registry import NETWORKS
-from sb3_attention.runs.atari import atari_wrapper_kwargs, game_of
 from sb3_attention.runs.folder import EVALUATION, STUDY_RECORD, RunFolder, read_record
-from sb3_attention.runs.monitor import monitor_files, read_monitor
+from sb3_attention.runs.monitor import Monitor, is_copy, monitor_files, read_monitor
+from sb3_attention.runs.records import UNKNOWN, frame_skip_of, parent_of, planned_steps, policy_of, settings_of, written_at
 
-UNKNOWN = "unknown"
-LINEAR_SCHEDULE = r"lin(?:ear)?_"
 # Unpacked, for a model's settings and for each file of evaluations. They take kilobytes.
 MAX_EXTRA_BYTES = 100_000_000
 
@@ -33,7 +29,7 @@ class Run:
     :param evaluation: What ``sb3-attention evaluate`` stored.
     :param eval_curve: The zoo's evaluations during training, as pairs of step and mean score.
     :param first_end: The seconds from ``started`` to the end of the first episode. With ``started``, it names the run.
-    :param aliases: Other paths by which ``-i`` may have named it: where the zoo wrote it, and where its copies lie.
+    :param aliases: Other paths by which ``-i`` may have named it: first where the zoo wrote it, then where its copies lie.
     :param parent: For a run continued with ``-i``: the ``model``'s path, and if known its ``steps`` and when its
         run ``started``.
     :param parts: For a run joined to its parents: the runs as they were logged.
@@ -70,12 +66,13 @@ def read_run(path: Path, notes: list[str]) -> Run:
     :param notes: Gets a line for whatever is left out or assumed.
     :raises InputError: If nothing can be made of the folder.
     """
-    folder, monitors, unread = RunFolder.read(path), [], []
+    folder, read, unread = RunFolder.read(path), {}, []
     for file in monitor_files(path, notes):
         try:
-            monitors.append(read_monitor(file, notes))
+            read[file] = read_monitor(file, notes)
         except InputError as error:
             unread.append(str(error))
+    monitors = _without_copies(read, notes)
     if not sum(len(monitor.scores) for monitor in monitors):
         raise InputError(unread[0] if unread else f"{path} has no finished episodes")
     notes += [f"Warning: {error}. Its run goes on without it, and so counts too few steps." for error in unread]
@@ -86,81 +83,39 @@ def read_run(path: Path, notes: list[str]) -> Run:
     started = min(monitor.t_start for monitor in monitors)
     ends = np.concatenate([monitor.t_start + monitor.times for monitor in monitors])
     order = ends.argsort(kind="stable")
-    steps = np.concatenate([monitor.lengths for monitor in monitors])[order].cumsum() // _frame_skip(folder, env, notes)
+    steps = np.concatenate([monitor.lengths for monitor in monitors])[order].cumsum() // frame_skip_of(folder, env, notes)
     try:
         seed = folder.args.get("seed")
         return Run(
             label=str(read_record(path / STUDY_RECORD).get("label", "")),
             env=env,
             algo=str(folder.args.get("algo") or UNKNOWN),
-            policy=_policy(folder, env),
+            policy=policy_of(folder, env),
             seed=None if seed is None else int(seed),
             path=str(path),
             steps=steps,
             scores=np.concatenate([monitor.scores for monitor in monitors])[order],
             length=_length(folder, int(steps[-1])),
-            settings=_settings(folder),
+            settings=settings_of(folder),
             started=started,
             evaluation=_evaluation(path / EVALUATION, notes),
             eval_curve=_eval_curve(path / "evaluations.npz", notes),
             first_end=round(float(ends.min() - started), 6),
-            aliases=_written_at(folder),
-            parent=_parent(folder),
+            aliases=written_at(folder),
+            parent=parent_of(folder),
         )
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path} has records that the zoo would not write: {error}") from error
 
 
-def _frame_skip(folder: RunFolder, env: str, notes: list[str]) -> int:
-    """A monitor lies under ``AtariWrapper``, and so counts what that skips."""
-    if folder.config:
-        wrapper = atari_wrapper_kwargs(folder.config)
-        return 1 if wrapper is None else int(wrapper.get("frame_skip", 4))
-    if game_of(env) is None:
-        return 1
-    notes.append("Atari runs without a config.yml are taken to log four frames a step, as under make_atari_env.")
-    return 4
-
-
-def _policy(folder: RunFolder, env: str) -> str:
-    if folder.args.get("policy"):
-        return str(folder.args["policy"])
-    named, kwargs = str(folder.config.get("policy", UNKNOWN)), str(folder.config.get("policy_kwargs", ""))
-    variant = re.search(r"""variant['"]?\s*[=:]\s*['"](\w+)""", kwargs)
-    if named.startswith("sb3_attention."):
-        found = next((name for name, network in NETWORKS.items() if named.endswith(f".{network.class_name}")), None)
-        if named.endswith("ASFPolicy") and found != "san-asf":
-            return "state-attention" if re.search(r"per_action\W+False", kwargs) else "asf"
-        return found or (variant[1].lower() if variant else "baseline")
-    is_stock = re.fullmatch(r"(stable_baselines3\..*|sb3_contrib\..*|(Mlp|Cnn|MultiInput|Linear)(Lstm)?Policy)", named)
-    if not is_stock or (named.startswith("Mlp") and atari_wrapper_kwargs(folder.config) is not None and game_of(env)):
-        return named
-    extractor = re.search(r"""features_extractor_class['"]?\s*[=:]\s*(?:\w+\()?['"]?([\w.]+)""", kwargs)
-    name = extractor[1].split(".")[-1] if extractor else "NatureCNN"
-    if name == "SelfAttentionCNN":
-        return variant[1].lower() if variant else "san"
-    return "baseline" if name in ("NatureCNN", "FlattenExtractor", "CombinedExtractor") else name
-
-
-def _planned_steps(folder: RunFolder) -> int:
-    """``config.yml`` ignores ``-n``."""
-    return int(float(max(folder.args.get("n_timesteps") or 0, 0) or folder.config.get("n_timesteps") or 0))
-
-
-def _written_at(folder: RunFolder) -> list[str]:
-    logs = folder.args.get("log_folder")
-    return [f"{logs}/{folder.args.get('algo')}/{folder.path.resolve().name}"] if logs else []
-
-
-def _parent(folder: RunFolder) -> dict[str, Any]:
-    """The zoo records the path that ``-i`` was given. Our ``train`` adds what does not depend on a path."""
-    if not folder.args.get("trained_agent"):
-        return {}
-    known = dict(folder.args.get("parent") or {})
-    return {
-        "model": str(folder.args["trained_agent"]),
-        **{key: float(known[key]) for key in ("started", "steps") if key in known},
-    }
+def _without_copies(read: dict[Path, Monitor], notes: list[str]) -> list[Monitor]:
+    kept = dict(read)
+    for file in sorted(read, key=lambda file: (-len(file.name), file.name)):
+        twin = next((other for other in kept if other != file and is_copy(read[file], read[other])), None)
+        if twin and len(read[file].scores):
+            notes.append(f"{file} is a copy of {twin.name}. It is left out.")
+            del kept[file]
+    return list(kept.values())
 
 
 def _check_unpacked_size(file: zipfile.ZipFile, names: list[str]) -> None:
@@ -176,23 +131,8 @@ def _length(folder: RunFolder, logged: int) -> int:
     ):
         _check_unpacked_size(model, ["data"])
         return int(json.loads(model.read("data"))["num_timesteps"])
-    planned = _planned_steps(folder)
+    planned = planned_steps(folder)
     return planned if abs(logged - planned) <= 0.05 * planned else logged
-
-
-def _settings(folder: RunFolder) -> dict[str, Any]:
-    settings = {key: value for key, value in folder.config.items() if key not in ("policy", "n_timesteps", "callback")}
-    if any(re.match(LINEAR_SCHEDULE, str(value)) for value in settings.values()):
-        # The length of a run sets the pace of its schedules.
-        settings["n_timesteps"] = _planned_steps(folder)
-    extra = {
-        "env_kwargs": folder.env_kwargs,
-        "native_env": folder.args.get("native_env"),
-        "precision": folder.args.get("precision") == "bf16" and "bf16",
-        "pretrained": bool(folder.args.get("trained_agent")),
-    }
-    # Through JSON, so that a run compares equal to itself from an archive.
-    return json.loads(json.dumps(settings | {key: value for key, value in extra.items() if value}, default=str))
 
 
 def _evaluation(path: Path, notes: list[str]) -> dict[str, Any]:

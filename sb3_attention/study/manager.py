@@ -3,11 +3,12 @@
 import copy
 import functools
 import json
+import warnings
 from typing import Any
 
 from sb3_attention.errors import InputError
 from sb3_attention.study.job import Job
-from sb3_attention.zoo.hyperparams import added, evaluated, read_policy_kwargs
+from sb3_attention.zoo.hyperparams import added, displaced, evaluated, read_policy_kwargs
 from sb3_attention.zoo.manager import PolicyManager
 from sb3_attention.zoo.train import make_manager
 from sb3_attention.zoo.values import BadValue
@@ -33,7 +34,14 @@ class StudyManager(PolicyManager):
                 read = read_policy_kwargs(evaluated(own), self.algo, hyperparams.get("policy"))
             except BadValue as error:
                 raise InputError(f"In its entry under policies, {error}") from error
-            hyperparams["policy_kwargs"] = added(hyperparams.get("policy_kwargs"), own if isinstance(own, str) else read)
+            tuned = hyperparams.get("policy_kwargs")
+            for key, lost in displaced(evaluated(tuned), read).items():
+                warnings.warn(
+                    f"{self.job.label}: its {key} replace those of the hyperparameters, and so drop {', '.join(lost)}. "
+                    "Repeat them in its entry to keep them.",
+                    stacklevel=1,
+                )
+            hyperparams["policy_kwargs"] = added(tuned, own if isinstance(own, str) else read, deep=False)
         return hyperparams
 
     def requested_settings(self) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import glob
 import io
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.runs.atari import game_of
+from sb3_attention.runs.folder import RunFolder
 from sb3_attention.study.job import Job
 from sb3_attention.study.manager import StudyManager, manager_for
 from sb3_attention.study.spec import Method, Study, unique
@@ -43,6 +46,8 @@ def plan(study: Study, root: Path, fast: bool = False, try_out: bool = True) -> 
                     manager = manager_for(job)
                     job.settings, job.device = manager.requested_settings(), manager.args.device
                     job.params_flag = tuple(manager.params_flag())
+                    if "frameskip" in manager.env_kwargs:
+                        _warn_of_longer_steps(job.folder)
                     # Atari games all look alike to a policy, and building 58 of them would take minutes.
                     kind = repr([method.label, game_of(env) is not None or env, job.settings])
                     if try_out and kind not in sizes:
@@ -68,6 +73,13 @@ def _job(study: Study, method: Method, env: str, root: Path, fast: bool) -> Job:
         argv += ["--policy", method.policy]
     folder = root / method.label / study.algo / env.replace("/", "-")
     return Job(method.label, env, 0, folder, argv, hyperparams, method.policy_kwargs)
+
+
+def _warn_of_longer_steps(stem: Path) -> None:
+    """The first release let ids like ``Pong-v4`` skip frames twice, and such a run resumes as it began."""
+    runs = map(RunFolder.read, sorted(stem.parent.glob(f"{glob.escape(stem.name)}_*")))
+    if old := next((run.path for run in runs if run.args and "frameskip" not in run.env_kwargs), None):
+        warnings.warn(f"{old} skips frames twice, and new runs do not. Reports will take them for two methods.", stacklevel=1)
 
 
 def _check_zoo_args(zoo_args: list[str]) -> None:

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sb3_attention.errors import did_you_mean
 from sb3_attention.policies.extractors import SelfAttentionCNN, TunedCombinedExtractor
 from sb3_attention.policies.resolve import merge_kwargs
-from sb3_attention.runs.run import LINEAR_SCHEDULE
+from sb3_attention.runs.records import LINEAR_SCHEDULE
 from sb3_attention.typed_numbers import number
 from sb3_attention.zoo.values import BadValue, Hints, entries, hints_of, read_arguments, read_value
 
@@ -32,7 +32,7 @@ _ZOO_HINTS: Hints = {
         "normalize": bool | dict | str,
         "env_kwargs": dict | None,
     },
-    **{"noise_type": str | None, "noise_std": float},
+    **{"noise_type": str | None, "noise_std": float | list[float]},
 }
 _FROM_FLAGS = {"seed": "--seed", "device": "--device", "verbose": "--verbose", "tensorboard_log": "-tb", "env": "--env"}
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
@@ -43,13 +43,15 @@ _OUR_POLICY_HINTS: Hints = {
     "gate_over": str | None,
 }
 
-_COUNTS = ("n_timesteps", "n_envs", "frame_stack", "n_steps", "batch_size", "n_epochs", "buffer_size", "train_freq")
+_COUNTS = ("n_timesteps", "n_envs", "frame_stack", "n_steps", "batch_size", "n_epochs", "train_freq")
 _RANGES: dict[str, tuple[float, float, str]] = {
     **dict.fromkeys((*_COUNTS, "target_update_interval", "policy_delay", "sub_sampling_factor"), (1, math.inf, "at least 1")),
     **dict.fromkeys(("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps"), (0, 1, "from 0 to 1")),
     **dict.fromkeys(("clip_range", "clip_range_vf", "max_grad_norm", "target_kl"), (math.ulp(0), math.inf, "above 0")),
     **dict.fromkeys(("learning_rate", "vf_coef", "noise_std", "exploration_fraction"), (0, math.inf, "at least 0")),
     **dict.fromkeys(("stats_window_size", "n_critic_updates", "top_quantiles_to_drop_per_net"), (0, math.inf, "at least 0")),
+    **dict.fromkeys(("target_policy_noise", "target_noise_clip"), (0, math.inf, "at least 0")),
+    "buffer_size": (1, 1e10, "from 1 to 1e10"),
     "gradient_steps": (-1, math.inf, "at least -1"),
 }
 
@@ -71,14 +73,20 @@ def read_hyperparams(hyperparams: dict[str, Any], algo: str, env_id: str, for_lo
             raise BadValue(key, value, f"is no hyperparameter of {algo}.{did_you_mean(str(key), takes)}".rstrip("."))
         read[key] = _read(key, value, hints.get(key, Any))
     for key, function in (("normalize", VecNormalize), ("monitor_kwargs", Monitor), ("replay_buffer_kwargs", HerReplayBuffer)):
-        if isinstance(hyperparams.get(key), dict):
-            read[key] = read_arguments(f"{key}.", hyperparams[key], hints_of(function))
+        if isinstance(read.get(key), dict | str):
+            typed = evaluated(hyperparams[key]) if isinstance(hyperparams[key], str) else hyperparams[key]
+            meant = read_arguments(f"{key}.", typed, hints_of(function))
+            _check_range("gamma", meant.get("gamma"), meant.get("gamma"))
+            # A string of Python stays one, unless it would be misread.
+            read[key] = hyperparams[key] if meant == typed else meant
     if isinstance(hyperparams.get("policy_kwargs"), dict):
         read["policy_kwargs"] = read_policy_kwargs(hyperparams["policy_kwargs"], algo, read.get("policy"))
     if read.get("env_kwargs"):
         read["env_kwargs"] = read_env_kwargs(hyperparams["env_kwargs"], env_id)
     if isinstance(frequency := read.get("train_freq"), list | tuple):
         read["train_freq"] = _frequency(frequency, read.get("n_envs", 1))
+    if read.get("normalize_advantage") and read.get("n_steps") == read.get("n_envs", 1) == 1:
+        raise BadValue("normalize_advantage", True, "needs more than one sample, so raise n_steps or n_envs")
     # The zoo takes no None for these, which means the same as leaving them out.
     unset = ("clip_range_vf", "frame_stack", "noise_type", "monitor_kwargs", "env_kwargs")
     dropped = {key for key in unset if key in read and read[key] is None}
@@ -112,6 +120,8 @@ def _read(key: str, value: Any, hint: Any) -> Any:
 
 
 def _check_range(key: str, read: Any, value: Any) -> None:
+    if isinstance(read, float) and math.isinf(read) and not re.search("clip|max_grad_norm|target_kl", key):
+        raise BadValue(key, value, "must be finite")
     if key in _RANGES and isinstance(read, int | float) and not _RANGES[key][0] <= read <= _RANGES[key][1]:
         raise BadValue(key, value, f"must be {_RANGES[key][2]}")
 
@@ -174,13 +184,22 @@ def evaluated(kwargs: dict[str, Any] | str | None) -> dict[str, Any]:
     return eval(kwargs, dict(vars(rl_zoo3.exp_manager))) if isinstance(kwargs, str) else kwargs or {}
 
 
-def added(base: dict[str, Any] | str | None, extra: dict[str, Any] | str | None) -> Any:
-    """``base`` with ``extra`` added, nested dictionaries too. As a string of Python where it can be, for a run's records."""
+def displaced(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, list[str]]:
+    """The keys of each nested dictionary that ``base | extra`` loses."""
+    shared = [key for key in extra if isinstance(base.get(key), dict) and isinstance(extra[key], dict)]
+    return {key: lost for key in shared if (lost := [name for name in base[key] if name not in extra[key]])}
+
+
+def added(base: dict[str, Any] | str | None, extra: dict[str, Any] | str | None, deep: bool = True) -> Any:
+    """
+    ``base`` with ``extra`` added. As a string of Python where it can be, for a run's records.
+
+    :param deep: Whether a nested dictionary is added to, or replaced.
+    """
     if not (base and extra):
         return base or extra
     first, second = evaluated(base), evaluated(extra)
-    shared = [key for key in second if isinstance(first.get(key), dict) and isinstance(second[key], dict)]
-    nested = [key for key in shared if not first[key].keys() <= second[key].keys()]
+    nested = displaced(first, second) if deep else {}
     if any("<" in repr(side) for side in (base, extra) if isinstance(side, dict)):
         # An object has no source.
         return first | second | {key: merge_kwargs(first[key], second[key]) for key in nested}

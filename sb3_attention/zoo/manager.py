@@ -13,47 +13,24 @@ from pprint import pprint
 from typing import Any
 from unittest.mock import patch
 
-import gymnasium as gym
 import optuna
-import yaml
-from rl_zoo3.exp_manager import ExperimentManager
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 from rl_zoo3.utils import ALGOS
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.envs.native import frames_per_step
 from sb3_attention.errors import InputError
 from sb3_attention.policies.resolve import merge_kwargs, policy_name, resolve_policy
 from sb3_attention.registry import NETWORKS
 from sb3_attention.runs.atari import atari_wrapper_kwargs
-from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
-from sb3_attention.typed_numbers import TypedLoader
-from sb3_attention.zoo.hyperparams import added, read_env_kwargs, read_hyperparams, read_policy_kwargs
+from sb3_attention.zoo.hyperparams import read_hyperparams, read_policy_kwargs
 from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.search import open_options, sample_options, save_best, with_trial
+from sb3_attention.zoo.settings import SettingsManager
 from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
-from sb3_attention.zoo.values import BadValue, entries
-
-# How the zoo, SB3 and gymnasium report settings that they cannot use.
-_SETTINGS_ERRORS = (
-    *(
-        ValueError,
-        TypeError,
-        AssertionError,
-        LookupError,
-        ArithmeticError,
-        AttributeError,
-        NameError,
-        SyntaxError,
-        ImportError,
-        OSError,
-    ),
-    *(NotImplementedError, yaml.YAMLError, gym.error.Error),
-)
 
 
 def import_packages(names: Iterable[str]) -> None:
@@ -68,18 +45,10 @@ def import_packages(names: Iterable[str]) -> None:
             raise InputError(f"Cannot import {name!r} of --gym-packages: {error}. Install it, or set PYTHONPATH.") from error
 
 
-class PolicyManager(ExperimentManager):
+class PolicyManager(SettingsManager):
     """Swaps the policy in, and tries the settings out before the run's folder is made."""
 
     always_skips_frames_once = False
-    #: What a message calls the hyperparameters that replace those of the file.
-    params_source = "-params"
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # The zoo is left to read its file. It would let these replace policy_kwargs whole, and skip trial 0.
-        self.params, self.custom_hyperparams = dict(self.custom_hyperparams or {}), None
-        self.start_from_trial, self.trial_id = self.trial_id, None
 
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
         print(f"Loading hyperparameters from: {self.config}")
@@ -95,37 +64,6 @@ class PolicyManager(ExperimentManager):
         print("Default hyperparameters for environment (ones being tuned will be overridden):")
         pprint(self.saved_hyperparams)
         return hyperparams, self.saved_hyperparams
-
-    def _typed_hyperparams(self) -> dict[str, Any]:
-        """The file's entry, then a trial's values, then ``-params``."""
-        typed: dict[str, Any] = {}
-        if self.args.conf_file and self.config.endswith((".yml", ".yaml")):
-            # The zoo's reading has no limits, and takes 010 for eight.
-            typed = load_yaml(Path(self.config), TypedLoader, MAX_RECORD_BYTES, MAX_RECORD_VALUES) or {}
-        with contextlib.redirect_stdout(io.StringIO()):
-            hyperparams = super().read_hyperparameters()[0]
-        names = (self.env_name.gym_id, "atari" if self._is_atari else "default")
-        hyperparams = next((typed[name] for name in names if name in typed), hyperparams)
-        hyperparams = hyperparams | dict(entries("", self.params))
-        if self.start_from_trial is not None:
-            print(f"Loading trial {self.start_from_trial} of {self.study_name}")
-            trial = self.load_trial(self.args.storage, self.args.study_name, self.start_from_trial, convert=False)
-            hyperparams = with_trial(hyperparams, trial, self.algo)
-            kwargs = added(hyperparams.get("policy_kwargs"), self.params.get("policy_kwargs"))
-            hyperparams |= self.params | ({"policy_kwargs": kwargs} if kwargs else {})
-        if self.args.policy:
-            hyperparams.pop("policy", None)
-        return hyperparams
-
-    def _settle_env_kwargs(self, hyperparams: dict[str, Any]) -> None:
-        """The flag's replace the hyperparameters', as in the zoo. Unlike there, evaluation gets either."""
-        for flag in ("env_kwargs", "eval_env_kwargs"):
-            if given := getattr(self.args, flag):
-                setattr(self.args, flag, read_env_kwargs(given, self.env_name.gym_id))
-        self.env_kwargs = self.args.env_kwargs or hyperparams.get("env_kwargs") or {}
-        self.eval_env_kwargs = self.args.eval_env_kwargs or self.env_kwargs
-        if "env_kwargs" in hyperparams:
-            hyperparams["env_kwargs"] = self.env_kwargs
 
     def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
         with self._blaming_the_settings():
@@ -177,9 +115,12 @@ class PolicyManager(ExperimentManager):
 
         with patch.dict(HYPERPARAMS_SAMPLER, {self.algo: sample_for_policy}):
             super().hyperparameters_optimization()
-        for study in studies:
-            entry = with_trial(dict(self.saved_hyperparams), study.best_params, self.algo)
-            save_best(Path(self.save_path, "best.yml"), self.env_name.gym_id, entry)
+        # A stored search may have had all its trials already.
+        best = (
+            studies.pop().best_params if studies else self.load_trial(self.args.storage, self.args.study_name, convert=False)
+        )
+        entry = with_trial(dict(self.saved_hyperparams), best, self.algo)
+        save_best(Path(self.save_path, "best.yml"), self.env_name.gym_id, entry)
 
     def _choose_policy(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
         policy, kwargs = resolve_policy(self.args.policy, self.algo, env, hyperparams.get("policy_kwargs"))
@@ -239,20 +180,3 @@ class PolicyManager(ExperimentManager):
             with contextlib.closing(env), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 yield env
-
-    @contextlib.contextmanager
-    def _blaming_the_settings(self) -> Iterator[None]:
-        try:
-            yield
-        except BadValue as error:
-            key = error.key.split(".")[0]
-            flag = "--env-kwargs" if key == "env_kwargs" and (self.args.env_kwargs or self.args.eval_env_kwargs) else ""
-            source = flag or (self.params_source if key in self.params else self.config)
-            raise InputError(f"Cannot train on {self.env_name.gym_id}. In {source}, {error}") from error
-        except InputError:
-            raise
-        except _SETTINGS_ERRORS as error:
-            raise InputError(
-                f"Cannot train on {self.env_name.gym_id} with the settings from {self.config} and the command line: "
-                f"{type(error).__name__}: {error}"
-            ) from error

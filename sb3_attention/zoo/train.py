@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ import gymnasium as gym
 import rl_zoo3.train
 import torch as th
 from rl_zoo3.exp_manager import ExperimentManager
-from rl_zoo3.utils import ALGOS
+from rl_zoo3.utils import ALGOS, StoreDict
 from stable_baselines3.common.utils import get_device
 
 from sb3_attention.errors import InputError, did_you_mean
@@ -23,6 +24,7 @@ from sb3_attention.policies.resolve import policy_name
 from sb3_attention.policies.tuned import TunedPolicy
 from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_network
 from sb3_attention.runs.history import describe_parent
+from sb3_attention.typed_numbers import may_be_thousands
 from sb3_attention.zoo.manager import PolicyManager, import_packages
 from sb3_attention.zoo.models import load_model
 
@@ -44,13 +46,15 @@ def train(
     class Parser(argparse.ArgumentParser):
         def parse_args(self) -> argparse.Namespace:  # type: ignore[override]
             _add_flags(self)
-            try:
-                args = super().parse_args(argv)
-            except (NameError, SyntaxError) as error:
-                raise InputError(f"A KEY:VALUE flag takes Python, so quote its text, as in \"key:'text'\": {error}") from error
+            args = super().parse_args(argv)
             _check_flags(args)
             args.track &= track
             return _checked(args)
+
+        def add_argument(self, *flags: Any, **options: Any) -> argparse.Action:
+            if options.get("action") is StoreDict:
+                options["action"] = _Pairs
+            return super().add_argument(*flags, **options)
 
         def error(self, message: str) -> NoReturn:
             # The zoo's usage takes forty lines.
@@ -76,6 +80,28 @@ def make_manager(argv: Sequence[str], manager: Callable[..., Manager] = PolicyMa
     except Made as made:
         return made.args[0]
     raise AssertionError("The zoo made no manager.")
+
+
+class _Pairs(StoreDict):
+    """The zoo's ``KEY:VALUE`` words. A value is Python, unless it is one that a file would read otherwise."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        pairs: dict[str, Any] = {}
+        for word in values:
+            key, _, text = word.partition(":")
+            if may_be_thousands(text):
+                pairs[key] = text
+                continue
+            python = text.capitalize() if text in ("true", "false") else re.sub(r"^0+(?=\d+$)", "", text)
+            try:
+                super().__call__(parser, namespace, [f"{key}:{python}"], option_string)
+            except (NameError, SyntaxError) as error:
+                raise InputError(
+                    f"Cannot read {option_string} {word}: {error}. A value is Python, so write numbers like 0.01, "
+                    f"""and quote its text, as in "{key}:'text'"."""
+                ) from error
+            pairs |= getattr(namespace, self.dest)
+        setattr(namespace, self.dest, pairs)
 
 
 def _add_flags(parser: argparse.ArgumentParser) -> None:

@@ -63,7 +63,9 @@ def read_value(key: str, value: Any, hint: Any = Any, strict: bool = False) -> A
         inner = kinds.get(dict, ())[1:] or (Any,)
         return {name: read_value(f"{key}.{name}", each, inner[0], strict) for name, each in entries(f"{key}.", read)}
     if type(read) in (list, tuple) and (kinds.keys() & {list, tuple} or not strict):
-        return type(read)(read_value(key, each, (kinds.get(list) or (Any,))[0], strict) for each in read)
+        # YAML has no tuples.
+        container = tuple if tuple in kinds and list not in kinds else type(read)
+        return container(read_value(key, each, (kinds.get(list) or (Any,))[0], strict) for each in read)
     if type(read) is float and read.is_integer() and int in kinds and float not in kinds and strict:
         read = int(read)
     if strict and not _fits(read, kinds):
@@ -104,7 +106,7 @@ def _from_text(key: str, text: str, kinds: dict[Any, tuple]) -> Any:
 
 
 def _fits(value: Any, kinds: dict[Any, tuple]) -> bool:
-    if type(value) not in (_NONE, bool, int, float, str, list, dict):
+    if type(value) not in (_NONE, bool, int, float, str, list, tuple, dict):
         # A schedule, a class or a NumPy number from Python code.
         return True
     if bool in kinds and value in (None, 0, 1):

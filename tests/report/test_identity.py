@@ -198,6 +198,27 @@ def test_a_parent_is_found_beside_its_copy_and_its_namesake(tmp_path, parent):
     assert column(report(tmp_path / "out", tmp_path / "logs", tmp_path / "backup")[0], "final_score") == ["3.5"]
 
 
+@pytest.mark.parametrize("policy, words", [("san", "gets no verdict"), (None, "Warning: only its name shows")])
+def test_another_experiments_namesake_is_not_the_parent_in_silence(tmp_path, parent, policy, words):
+    continued(tmp_path / "logs", parent, [5, 6])
+    shutil.rmtree(parent)
+    write_run(tmp_path / "other/logs", [0] * 6, policy, started=150.0, args={"log_folder": "logs"})
+    assert words in report(tmp_path / "out", tmp_path / "logs", tmp_path / "other")[1]
+
+
+def test_a_seed_that_went_on_as_another_method_stays_in_its_own(tmp_path, parent):
+    write_run(tmp_path / "logs", [4, 3, 2, 1], "asf", seed=8)
+    continued(tmp_path / "logs", parent, [5, 6], learning_rate=0.5)
+    rows, text = report(tmp_path / "out", tmp_path / "logs")
+    assert column(rows, "label").count("asf (then=default)") == 2 and "has only its parent's episodes" in text
+
+
+def test_a_rounded_copy_counts_once(tmp_path):
+    for name, digits in (("a", 6), ("b", 0)):
+        write_run(tmp_path / "logs" / name, np.round([1.234, 5.678], digits), started=100.25)
+    assert len(report(tmp_path / "out", tmp_path / "logs")[0]) == 1
+
+
 def test_a_really_continued_run_finds_its_parent_under_any_name(trained, tmp_path):
     logs = tmp_path / "logs"
     parent = shutil.copytree(trained("asf", "Quadrants-v0", "n_envs:3"), tmp_path / "first")

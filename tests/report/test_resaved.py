@@ -59,6 +59,10 @@ MONITORS = {
     "old Mac line ends": lambda text: resaved(text, lineterminator="\r"),
     "title and empty rows": lambda text: "My run,,\n,,\n" + resaved(text) + ",,\n,,\n",
     "capitals": lambda text: text.replace("r,l,t", "R,L,T"),
+    "times sorted as text": lambda text: resaved(text, key=lambda row: row[2]),
+    "a late row on top": lambda text: resaved(text, key=lambda row: not 50 < float(row[2]) < 52),
+    "a row moved down": lambda text: resaved(text, key=lambda row: float(row[2]) + 9 * (40 < float(row[2]) < 42)),
+    "a row of totals": lambda text: text + ",".join(map(str, np.loadtxt(text.splitlines()[2:], delimiter=",").sum(axis=0))),
     "a figure beside a row": lambda text: text.rstrip() + ",,12.5\n",
 }
 
@@ -100,7 +104,14 @@ def test_rows_sorted_by_a_column_of_the_users(tmp_path):
 
 def test_a_monitor_that_began_again_is_not_taken_for_sorted(tmp_path):
     write_monitor(tmp_path / "monitor.csv", [(-200 + (index > 25), 200, index % 10 + 1) for index in range(30)])
-    assert read_run(tmp_path, []).scores.tolist() == [-200] * 26 + [-199] * 4
+    notes = []
+    assert read_run(tmp_path, notes).scores.tolist() == [-200] * 26 + [-199] * 4 and "starts again 2 time(s)" in notes[0]
+
+
+def test_a_second_copy_of_a_monitor_file(tmp_path):
+    folder, notes = write_run(tmp_path, [1, 2, 3]), []
+    shutil.copy(folder / "0.monitor.csv", folder / "0 (1).monitor.csv")
+    assert read_run(folder, notes).scores.tolist() == [1, 2, 3] and "0 (1).monitor.csv is a copy" in notes[0]
 
 
 @pytest.mark.parametrize(

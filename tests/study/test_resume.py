@@ -176,5 +176,6 @@ def test_a_released_run_keeps_its_frames_on_an_id_that_skips(tmp_path):
     assert log.read_text().count("Setting frameskip=1") == 1
     edit_args(trial.run_folder(), env_kwargs=None)
     # It finishes no game, so there is no report.
-    assert "Finished baseline" in trial.run(check=False).stdout
+    resumed = trial.run(check=False)
+    assert "Finished baseline" in resumed.stdout and "skips frames twice" in resumed.stderr
     assert log.read_text().count("Setting frameskip=1") == 1 and "frameskip" not in args.read_text()

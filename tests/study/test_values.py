@@ -6,7 +6,6 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 import rl_zoo3
-import torch as th
 import yaml
 from torch import nn
 
@@ -46,6 +45,8 @@ def model_of(path):
         ("normalize_advantage: 'No'", lambda model: model.normalize_advantage, False),
         ("normalize: 'False'", lambda model: model.get_vec_normalize_env(), None),
         ("normalize: {norm_obs: 'false'}", lambda model: model.get_vec_normalize_env().norm_obs, False),
+        ("normalize: \"{'norm_obs': 'false'}\"", lambda model: model.get_vec_normalize_env().norm_obs, False),
+        ("monitor_kwargs: {info_keywords: [a]}", lambda model: model.env.envs[0].info_keywords, ("a",)),
         ("target_kl: None", lambda model: model.target_kl, None),
         ("clip_range_vf: null", lambda model: model.clip_range_vf, None),
         ("n_steps: 010", lambda model: model.n_steps, 10),
@@ -88,6 +89,7 @@ def test_the_value_that_was_meant(line, read, meant, where):
         ("n_epochs: 0", "n_epochs: 0"),
         ("gamma:", "gamma: None"),
         ("gamma: 99", "gamma: 99"),
+        ("ent_coef: .inf", "ent_coef: inf"),
         ("ent_coef: .nan", "ent_coef: nan"),
         ("ent_coef: lin_0.01", "ent_coef: 'lin_0.01'"),
         ("ent_coef: [0.01, 0.02]", "ent_coef: [0.01, 0.02]"),
@@ -116,6 +118,11 @@ def test_a_dry_run_names_the_file_key_and_value(line, named, where):
         ("algo: sac\nenvs: Pendulum-v1\nhyperparams:\n  ent_coef: 0,1", "ent_coef: '0,1'"),
         ("envs: Pendulum-v1\nhyperparams:\n  env_kwargs:\n    g: 9,81", "env_kwargs.g: '9,81'"),
         ("policies: tests.study.test_values.Misfit", "cannot act"),
+        ("zoo_args: -params n_timesteps:20.000", "n_timesteps: '20.000'"),
+        ("zoo_args: -params gamma:0,99", "gamma: (0, 99)"),
+        ("zoo_args: -params ent_coef:0,01", "-params ent_coef:0,01"),
+        ("algo: a2c\nhyperparams: {normalize_advantage: true, n_steps: 1, n_envs: 1}", "more than one sample"),
+        ("algo: dqn\nhyperparams: {buffer_size: 1e13}", "buffer_size: 10000000000000"),
         ("zoo_args: --eval-episodes 0", "--eval-episodes 0"),
         ("zoo_args: --log-interval 0", "--log-interval 0"),
         ("zoo_args: --track", "needs wandb"),
@@ -146,13 +153,21 @@ def test_a_conf_past_the_limits():
 
 
 @pytest.mark.parametrize("tuned", ["{optimizer_kwargs: {eps: 0.5}}", "'dict(optimizer_kwargs=dict(eps=0.5))'"])
-def test_a_methods_policy_kwargs_add_to_nested_ones(tuned):
+def test_a_nested_option_is_not_dropped_in_silence(tuned):
     head = "envs: CartPole-v1\npolicies: {policy: asf, policy_kwargs: {optimizer_kwargs: {weight_decay: 0.25}}}"
-    optimizer = model_of(study(f"policy_kwargs: {tuned}", head=head)).policy.optimizer
-    assert isinstance(optimizer, th.optim.Adam) and (optimizer.defaults["eps"], optimizer.defaults["weight_decay"]) == (
-        0.5,
-        0.25,
-    )
+    with pytest.warns(UserWarning, match="and so drop eps"):
+        assert model_of(study(f"policy_kwargs: {tuned}", head=head)).policy.optimizer.defaults["weight_decay"] == 0.25
+
+
+def test_noise_for_each_action():
+    model = model_of(study("noise_std: [0.25]\n  buffer_size: 9", head="policies: asf\nenvs: Pendulum-v1\nalgo: td3"))
+    assert model.action_noise._sigma.tolist() == [0.25]
+
+
+def test_params_are_read_as_a_files_values_are():
+    head = "policies: asf\nenvs: CartPole-v1\nzoo_args: -params n_steps:010 normalize_advantage:false vf_coef:1.000"
+    model = model_of(study("n_envs: 1", head=head))
+    assert repr((model.n_steps, model.normalize_advantage, model.vf_coef)) == "(10, False, 1.0)"
 
 
 def test_a_released_run_with_a_switch_in_quotes():

@@ -100,6 +100,14 @@ def test_a_search_without_policy_keeps_the_files_network(trials):
     assert policy_name(trials[0].policy) == "san"
 
 
+def test_a_finished_search_gives_its_best_again(trials):
+    for _ in range(2):
+        cli("train", "--policy", "asf", *SEARCH, *STORAGE, "--max-total-trials", 2)
+    first, second = (path.read_text() for path in Path("logs").rglob("best.yml"))
+    assert first == second and len(trials) == 2
+    assert "has no trial 9" in refusal("train", "--policy", "asf", *STORAGE, "--trial-id", 9)
+
+
 def test_a_trial_needs_its_storage():
     assert "--storage" in refusal("train", "--policy", "asf", "--trial-id", 3)
 
