@@ -84,12 +84,14 @@ def frames(env_id, seed, **kwargs):
     return np.stack([env.step(action)[0] for action in np.random.default_rng(0).integers(4, size=(150, 3))])
 
 
+@pytest.mark.slow
 def test_equal_seeds_give_equal_runs_with_any_number_of_threads():
     first = frames("BreakoutNoFrameskip-v4", np.int64(2**32 - 2), num_threads=1)
     assert np.array_equal(first, frames("BreakoutNoFrameskip-v4", 2**32 - 2, num_threads=3))
     assert not np.array_equal(first, frames("BreakoutNoFrameskip-v4", 2**31 - 2))
 
 
+@pytest.mark.slow
 def test_v5_ids_have_sticky_actions():
     plain = frames("BreakoutNoFrameskip-v4", 0)
     assert not np.array_equal(plain, frames("ALE/Breakout-v5", 0))

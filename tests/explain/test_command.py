@@ -35,6 +35,7 @@ def test_the_map_goes_into_the_red_channel_of_the_newest_frame(trained, tmp_path
     "flags, tiles",
     [([], 5), (["--difference"], 5), (["--per-frame", "--frames", 1], 4), (["--target", "value", "--frames", 2], 2)],
 )
+@pytest.mark.slow
 def test_layouts(trained, tmp_path, flags, tiles):
     cli("explain", trained("asf", PACMAN), "-o", tmp_path / "a.png", "--steps", 5, *flags)
     assert Image.open(tmp_path / "a.png").width == tiles * 260 + 8
@@ -49,6 +50,7 @@ def test_a_matrix_has_a_row_for_each_action():
 
 @pytest.mark.parametrize("suffix", ["gif", "MP4"])
 @pytest.mark.parametrize("runs", [[("asf", LANDER)], [("san", PACMAN), ("asf", PACMAN)]])
+@pytest.mark.slow
 def test_videos_have_a_frame_for_each_step(trained, tmp_path, suffix, runs):
     path = tmp_path / "é x" / f"-a.{suffix}"
     cli("explain", *(trained(*run) for run in runs), "-o", path, "--steps", 7, "--colour")

@@ -66,6 +66,7 @@ def test_trials_keep_the_files_options_and_sample_the_others(trials, kwargs):
         ("td3", "Pendulum-v1", "asf", {"gate_activation"}),
     ],
 )
+@pytest.mark.slow
 def test_the_best_trial_can_be_trained_from(trials, algo, env, name, sampled):
     base = ["train", "--algo", algo, "--policy", name, "--eval-freq", -1]
     file = conf(env, policy_kwargs="dict(optimizer_class=th.optim.RMSprop)", **({"buffer_size": 16} if algo != "ppo" else {}))

@@ -20,6 +20,7 @@ from tests.zoo.test_train import PACMAN, record
         ("CartPole-v1", True, [], (False, "fp32")),
     ],
 )
+@pytest.mark.slow
 def test_fast_is_resolved_printed_and_recorded(env, has_bf16, flags, expected, monkeypatch, capsys):
     monkeypatch.setattr("sb3_attention.zoo.speed.cpu_has_bf16", lambda: has_bf16)
     cli("train", "--env", env, "--policy", "baseline", "--fast", *flags, *SHORT)

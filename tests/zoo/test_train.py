@@ -20,6 +20,7 @@ def record(folder, name):
     return yaml.unsafe_load(path.read_text())
 
 
+@pytest.mark.slow
 def test_only_the_network_changes_and_the_stock_enjoy_plays_it(monkeypatch, capsys):
     cli("train", "--env", PACMAN, "--policy", "SADN", *SHORT, "policy_kwargs:dict(net_arch=[8])")
     cli("train", "--env", PACMAN, *SHORT, "policy_kwargs:dict(net_arch=[8])")
