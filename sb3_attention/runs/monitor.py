@@ -67,14 +67,17 @@ def read_monitor(path: Path, notes: list[str]) -> Monitor:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
     if left_out:
-        notes.append(f"{path}: left out {left_out}.")
+        notes.append(f"{'Warning: ' * (_SHARED_NAME in left_out)}{path}: left out {left_out}.")
     elif not len(table["t"]):
         notes.append(f"{path} has no episodes yet.")
     if summaries := summary_rows(table):
         notes.append(f"{path}: left out a row that holds the sum or the mean of the others.")
         table = {name: np.delete(column, summaries) for name, column in table.items()}
     if is_rearranged(table):
-        notes.append(f"{path.parent}: a monitor file's rows are out of order. They are read in the order of their column t.")
+        notes.append(
+            f"{path.parent}: a monitor file's rows are out of order, and are read in the order of their column t. "
+            f"If nobody sorted them, some are missing, {_SHARED_NAME}."
+        )
         table = {name: column[table["t"].argsort(kind="stable")] for name, column in table.items()}
     times, earlier = table["t"], np.zeros(len(table["t"]))
     again = restarts(times)
@@ -160,7 +163,8 @@ def _episodes(text: str) -> tuple[dict[str, np.ndarray], str]:
         lost = bad[np.isfinite([scores[bad], lengths[bad], times[bad]]).any(axis=0)]
         first, lines = (lost if len(lost) else bad)[0], rows.split("\n")
         left_out = f"{len(bad)} unfinished or unreadable line(s), such as line {first + 1}, {lines[first][:60]!r}"
-        torn = len(lost) and first < len(lines) - 1 and lines[first].count(separator) != len(names) - 1
+        glued = separator == "," and re.search(r"\d\.\d*[-.]\d|--\d", lines[first])
+        torn = len(lost) and first < len(lines) - 1 and (glued or lines[first].count(separator) != len(names) - 1)
         left_out += f". It is torn, {_SHARED_NAME}" if torn else ""
         if len(lost) > max(1, MAX_UNREADABLE * good.sum()) or (len(bad) > 1 and not good.any()):
             raise ValueError(f"it has {left_out}. A line needs three plain numbers, such as -1234.5,200,9.75")

@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 import zipfile
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -132,13 +133,24 @@ def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, change, cause):
 
 
 @pytest.mark.parametrize("count", [2, 4, 8])
-def test_monitors_that_share_a_file_name(tmp_path, count):
+@pytest.mark.parametrize("seed", range(4))
+def test_monitors_that_share_a_file_name(tmp_path, monkeypatch, count, seed):
+    """Where lines tear depends on the digits of their times, so the clock is seeded too."""
+    random = np.random.default_rng(seed)
+    ticks = iter(1.7e9 + random.uniform(0, 0.003, 10_000).cumsum())
+    monkeypatch.setattr("stable_baselines3.common.monitor.time", SimpleNamespace(time=lambda: float(next(ticks))))
     env = DummyVecEnv([lambda: Monitor(gym.make("CartPole-v1"), str(tmp_path / "logs"))] * count)
-    env.seed(0), env.reset()
-    for actions in np.random.default_rng(0).integers(2, size=(3000, count)):
+    env.seed(10 * seed), env.reset()
+    for actions in random.integers(2, size=(3000, count)):
         env.step(actions)
     env.close()
-    assert "same file name" in refusal("report", tmp_path, "-o", tmp_path / "out")
+    notes = []
+    try:
+        # A line that is glued together and still reads is rare enough to leave the mean alone.
+        assert read_run(tmp_path, notes).scores.mean() == pytest.approx(22, abs=5)
+    except InputError as error:
+        notes.append(str(error))
+    assert "same file name" in notes[0]
 
 
 def through_pandas(text):
