@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-# The zoo's own files nest five deep.
+# The zoo's own hyperparameter files nest 7 deep.
 MAX_DEPTH = 50
 
 

@@ -88,12 +88,10 @@ def _head_within_limits(path: Path) -> str:
     head, size, lines = b"", 0, 0
     with get_handle(path, "rb", compression="infer", is_text=False) as opened:
         while block := opened.handle.read(MAX_LINE_BYTES):
-            head, size, ends = (
-                head or block[:1_000_000],
-                size + len(block),
-                np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")),
-            )
-            lines += int(ends)
+            head = head or block[:1_000_000]
+            ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            size += len(block)
+            lines += ends
             if size > most:
                 raise ValueError(f"it may unpack to at most {MAX_RATIO} times its size, and {MAX_BYTES // 10**9} GB")
             if lines > MAX_EPISODES:

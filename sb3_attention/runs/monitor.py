@@ -78,7 +78,8 @@ def read_monitor(path: Path, notes: list[str]) -> Monitor:
             f"{path.parent}: a monitor file's rows are out of order, and are read in the order of their column t. "
             f"If nobody sorted them, some are missing, {_SHARED_NAME}."
         )
-        table = {name: column[table["t"].argsort(kind="stable")] for name, column in table.items()}
+        order = table["t"].argsort(kind="stable")
+        table = {name: column[order] for name, column in table.items()}
     times, earlier = table["t"], np.zeros(len(table["t"]))
     again = restarts(times)
     earlier[again] = times[again - 1]

@@ -25,14 +25,13 @@ _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "callback")
 _ZOO_HINTS: Hints = {
     **dict.fromkeys(("policy", "replay_buffer_class", *_WRAPPERS), Any),
     **dict.fromkeys(("policy_kwargs", "replay_buffer_kwargs", "monitor_kwargs"), dict | str | None),
-    **{
-        "n_timesteps": int,
-        "n_envs": int,
-        "frame_stack": int | None,
-        "normalize": bool | dict | str,
-        "env_kwargs": dict | None,
-    },
-    **{"noise_type": str | None, "noise_std": float | list[float]},
+    "n_timesteps": int,
+    "n_envs": int,
+    "frame_stack": int | None,
+    "normalize": bool | dict | str,
+    "env_kwargs": dict | None,
+    "noise_type": str | None,
+    "noise_std": float | list[float],
 }
 _FROM_FLAGS = {"seed": "--seed", "device": "--device", "verbose": "--verbose", "tensorboard_log": "-tb", "env": "--env"}
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
@@ -90,9 +89,9 @@ def read_hyperparams(hyperparams: dict[str, Any], algo: str, env_id: str, for_lo
     # The zoo takes no None for these, which means the same as leaving them out.
     unset = ("clip_range_vf", "frame_stack", "noise_type", "monitor_kwargs", "env_kwargs")
     dropped = {key for key in unset if key in read and read[key] is None}
-    return {
-        key: value for key, value in read.items() if key not in dropped and (key != "noise_std" or "noise_type" not in dropped)
-    }
+    if "noise_type" in dropped:
+        dropped.add("noise_std")
+    return {key: value for key, value in read.items() if key not in dropped}
 
 
 def _read(key: str, value: Any, hint: Any) -> Any:

@@ -56,7 +56,7 @@ class PolicyManager(SettingsManager):
         with self._blaming_the_settings():
             hyperparams = read_hyperparams(self._typed_hyperparams(), self.algo, env_id, self.continue_training)
             self._settle_env_kwargs(hyperparams)
-            self._native_kwargs = native_env_kwargs(self.args, hyperparams)
+            self._native_kwargs = native_env_kwargs(self.args, hyperparams, self.env_kwargs)
             self.args.native_env = self._native_kwargs is not None
             if self.args.policy or self.args.native_env or self.always_skips_frames_once:
                 self._skip_frames_once(hyperparams)

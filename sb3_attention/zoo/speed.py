@@ -13,12 +13,13 @@ from sb3_attention.policies.spaces import image_keys, is_image
 from sb3_attention.runs.atari import atari_wrapper_kwargs, wrappers
 
 
-def native_env_kwargs(args: argparse.Namespace, hyperparams: dict[str, Any]) -> dict[str, Any] | None:
+def native_env_kwargs(
+    args: argparse.Namespace, hyperparams: dict[str, Any], env_kwargs: dict[str, Any]
+) -> dict[str, Any] | None:
     """``NativeAtariVecEnv``'s arguments for these hyperparameters, or ``None`` to train on the zoo's own environment."""
     if not (args.native_env or args.fast):
         return None
     try:
-        env_kwargs = args.env_kwargs or hyperparams.get("env_kwargs") or {}
         ale_settings(args.env, env_kwargs)
         wrapper_kwargs = atari_wrapper_kwargs(hyperparams)
         if wrapper_kwargs is None or len(wrappers(hyperparams)) > 1:
