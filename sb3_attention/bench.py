@@ -12,64 +12,92 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from typing import Any
 
 from sb3_attention.errors import InputError
-from sb3_attention.registry import find_network
+from sb3_attention.registry import find_policy, short_name
 
 WARM_UP = 2
+
+
+@dataclass(frozen=True)
+class _Contender:
+    """:param policy: ``None`` for the stock zoo's."""
+
+    env: str
+    device: str
+    hyperparams: Mapping[str, str] = field(default_factory=dict)
+    policy: str | None = None
+    fast: bool = False
+    native_env: bool = False
+    precision: str | None = None
+
+    def zoo_flags(self, folder: str) -> list[str]:
+        flags = ["--env", self.env, "--device", self.device, "-f", folder, "-n", str(10**9)]
+        flags += ["--seed", "0", "--eval-freq", "-1", "--verbose", "0", *["--fast"] * self.fast]
+        flags += ["--native-env"] * self.native_env
+        flags += ["--policy", self.policy] if self.policy else []
+        flags += ["--precision", self.precision] if self.precision else []
+        return flags + (["-params", *map(":".join, self.hyperparams.items())] if self.hyperparams else [])
 
 
 def bench(
     policies: Sequence[str],
     env: str,
     repeats: int = 5,
-    speed_flags: Sequence[str] = (),
-    zoo_flags: Sequence[str] = (),
+    *,
+    fast: bool = False,
+    native_env: bool = False,
+    precision: str | None = None,
+    device: str = "auto",
+    hyperparams: Mapping[str, str] | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> dict[str, Any]:
     """
     Time PPO with each policy and ``baseline``, against the stock policy on the stock environment.
 
-    :param speed_flags: ``--fast`` and the like, for our policies alone.
-    :param zoo_flags: For every contender.
+    ``fast``, ``native_env`` and ``precision`` are ``train``'s flags. The stock policy runs without them.
+
+    :param policies: Networks' names, or the dotted names of policy classes or extractors.
+    :param hyperparams: For every contender. Each value is Python source, as in ``-params``.
     """
-    names = dict.fromkeys(find_network(name).name for name in ["baseline", *policies])
-    # Without this the stock contender would emulate sixteen frames a step.
-    flags = {"stock": ["--env-kwargs", "frameskip:1"] if _skips_frames(env) else []}
-    flags |= {name: ["--policy", name, *speed_flags] for name in names}
-    common = ["--env", env, "--seed", "0", "--eval-freq", "-1", "--verbose", "0", "-n", str(10**9), *zoo_flags]
-    turns: dict[str, list[dict[str, Any]]] = {name: [] for name in flags}
+    stock = _Contender(env, device, hyperparams or {})
+    contenders = {"stock": stock} | {
+        name: replace(stock, policy=policy, fast=fast, native_env=native_env, precision=precision)
+        for name, policy in _by_name(["baseline", *policies]).items()
+    }
+    turns: dict[str, list[dict[str, Any]]] = {name: [] for name in contenders}
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         pipes = {}
-        for name, own in flags.items():
+        for name, contender in contenders.items():
             pipes[name], theirs = context.Pipe()
-            process = context.Process(target=_contend, args=([*common, "-f", os.path.join(folder, name), *own], theirs))
+            process = context.Process(target=_contend, args=(contender, os.path.join(folder, name), theirs))
             process.start()
             theirs.close()
             stack.callback(process.join)
             stack.callback(process.kill)
-        machines = [_receive(pipe) for pipe in pipes.values()]
-        order, total = list(flags), (WARM_UP + repeats) * len(flags)
+        machines = [_receive(pipe, name) for name, pipe in pipes.items()]
+        order, total = list(contenders), (WARM_UP + repeats) * len(contenders)
         for done in range(total):
             # Each round starts with the next contender, so that none always follows the same one.
             name = order[(done + done // len(order)) % len(order)]
             pipes[name].send(None)
-            turns[name].append(_receive(pipes[name]))
+            turns[name].append(_receive(pipes[name], name))
             on_progress(done + 1, total)
     results = [_summary(name, own[WARM_UP:], turns["stock"][WARM_UP:]) for name, own in turns.items()]
     return {"env": env, "repeats": repeats, "hardware": machines[0], "results": results}
 
 
-def _skips_frames(env: str) -> bool:
-    import ale_py  # noqa: F401
-    import gymnasium as gym
-
-    spec = gym.registry.get(env)
-    return spec is not None and "AtariEnv" in str(spec.entry_point) and spec.kwargs.get("frameskip") != 1
+def _by_name(policies: Sequence[str]) -> dict[str, str]:
+    """Each policy once, under the name for its row. Classes that share a name keep their modules."""
+    distinct = dict.fromkeys(map(find_policy, policies))
+    uses = Counter(["stock", *map(short_name, distinct)])
+    return {short_name(policy) if uses[short_name(policy)] == 1 else policy: policy for policy in distinct}
 
 
 def _summary(name: str, turns: list[dict[str, Any]], stock: list[dict[str, Any]]) -> dict[str, Any]:
@@ -92,14 +120,17 @@ def _summary(name: str, turns: list[dict[str, Any]], stock: list[dict[str, Any]]
     }
 
 
-def _receive(pipe: Connection) -> Any:
-    message = pipe.recv()
+def _receive(pipe: Connection, name: str) -> Any:
+    try:
+        message = pipe.recv()
+    except EOFError as error:
+        raise InputError(f"The process that trains {name} has ended. Its error is above, or memory ran out.") from error
     if isinstance(message, InputError):
         raise message
     return message
 
 
-def _contend(argv: list[str], pipe: Connection) -> None:
+def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
     """Train until killed, waiting for a turn before each rollout."""
     import resource
 
@@ -135,11 +166,14 @@ def _contend(argv: list[str], pipe: Connection) -> None:
             self.collected = time.perf_counter()
 
     class Manager(PolicyManager):
+        # Without this the stock contender would emulate sixteen frames a step.
+        always_skips_frames_once = True
+
         def create_callbacks(self) -> None:
             self.callbacks.append(TakeTurns({"native_env": self.args.native_env, "precision": self.args.precision}))
 
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
         try:
-            train(argv, Manager)
+            train(contender.zoo_flags(folder), Manager)
         except InputError as error:
             pipe.send(error)

@@ -11,7 +11,13 @@ from sb3_attention.registry import NETWORKS, PRECISIONS
 
 def run(argv: Sequence[str]) -> None:
     parser = make_parser("bench")
-    parser.add_argument("--policies", nargs="+", default=["asf", "san"], metavar="NAME", help="or 'all' (default: asf san)")
+    parser.add_argument(
+        "--policies",
+        nargs="+",
+        default=["asf", "san"],
+        metavar="NAME",
+        help="names, classes such as my_nets.CBAM, or 'all' (default: asf san)",
+    )
     parser.add_argument("--env", default="MsPacmanNoFrameskip-v4", metavar="ID", help="default: %(default)s")
     parser.add_argument("--repeats", type=positive, default=5, help="timed updates for each policy (default: %(default)s)")
     parser.add_argument("--fast", action="store_true", help="as in train; the stock policy runs without it")
@@ -22,12 +28,20 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     args = parser.parse_args(argv)
 
-    speed_flags = ["--fast"] * args.fast + ["--native-env"] * args.native_env
-    speed_flags += ["--precision", args.precision] if args.precision else []
-    zoo_flags = ["--device", args.device, *(["-params", *args.hyperparams] if args.hyperparams else [])]
-    policies = list(NETWORKS) if args.policies == ["all"] else args.policies
+    hyperparams = {key: value for key, _, value in (word.partition(":") for word in args.hyperparams or [])}
+    policies = [each for name in args.policies for each in (NETWORKS if name == "all" else [name])]
     with progress_bar("Training") as on_progress:
-        result = bench(policies, args.env, args.repeats, speed_flags, zoo_flags, on_progress)
+        result = bench(
+            policies,
+            args.env,
+            args.repeats,
+            fast=args.fast,
+            native_env=args.native_env,
+            precision=args.precision,
+            device=args.device,
+            hyperparams=hyperparams,
+            on_progress=on_progress,
+        )
     if args.json:
         print(json.dumps(result, indent=2))
     else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sb3_attention.cli.common import console, make_parser, positive, print_table
-from sb3_attention.registry import normalise_name
+from sb3_attention.registry import PUBLISHED, normalise_name
 from sb3_attention.report.document import Section, Table
 
 MAX_ITEMS = 15
@@ -16,13 +16,12 @@ def run(argv: Sequence[str]) -> None:
     add("paths", nargs="*", metavar="[LABEL=]PATH", help="a folder of logs at any depth, or an episodes.csv.gz")
     add("-o", "--output", type=Path, default=Path("report"), metavar="DIR", help="default: %(default)s")
     add("--baseline", metavar="LABEL", help="the method that the others are compared with (default: baseline)")
-    choices = ["asf", "self-attention", "zoo"]
     add(
         "--published",
         action="append",
         default=[],
         type=normalise_name,
-        choices=choices,
+        choices=PUBLISHED,
         help="add published figures; repeatable",
     )
     add("--steps", type=positive, help="score the runs at this step (default: the shortest run's end)")

@@ -1,7 +1,6 @@
 """``sb3-attention study``"""
 
 import argparse
-import shutil
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -16,8 +15,8 @@ from sb3_attention.cli.study_progress import StudyProgress, time_left
 from sb3_attention.errors import InputError
 from sb3_attention.study import slurm
 from sb3_attention.study.job import Job, Status
-from sb3_attention.study.locks import check_locks
-from sb3_attention.study.spec import STUDIES, find_study, load_study
+from sb3_attention.study.running import Ending, Prepared, Submission, prepare, run_here, run_on_slurm, statuses
+from sb3_attention.study.spec import STUDIES
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -26,7 +25,12 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     add("study", metavar="NAME|FILE", help=f"{', '.join(STUDIES)}, or a YAML file")
     add("-f", "--log-folder", type=Path, metavar="DIR", help="default: logs/NAME")
     add("--envs", nargs="+", metavar="ID", help="in place of the study's")
-    add("--policies", nargs="+", metavar="NAME", help="some of the study's labels, or other policies")
+    add(
+        "--policies",
+        nargs="+",
+        metavar="NAME",
+        help="some of the study's labels, other policies, or classes such as my_nets.CBAM",
+    )
     add("--seeds", nargs="+", metavar="SEED", help="in place of the study's")
     add("-n", "--n-timesteps", type=positive, metavar="STEPS", help="the length of each run")
     add("--jobs", type=positive, metavar="N", help="runs at a time (default: 1, or Slurm's choice)")
@@ -40,53 +44,47 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def run(argv: Sequence[str]) -> None:
     args = _parse(argv)
-    path = find_study(args.study)
-    study = load_study(path, envs=args.envs, policies=args.policies, seeds=args.seeds, n_timesteps=args.n_timesteps)
-    root = args.log_folder or Path("logs", path.stem)
     options = slurm.parse_options([*[f"array_parallelism={args.jobs}"] * bool(args.jobs), *(args.slurm or [])])
-
-    from sb3_attention.study.plan import plan
-
-    try:
-        jobs = plan(study, root, args.fast, try_out=not args.status)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    study = prepare(
+        args.study,
+        args.log_folder,
+        envs=args.envs,
+        policies=args.policies,
+        seeds=args.seeds,
+        n_timesteps=args.n_timesteps,
+        fast=args.fast,
+        checkpoint_every=args.checkpoint_every,
+        check=not args.status,
+    )
     if args.status:
-        return _show_status(jobs)
-    existing = next(folder for folder in (root.resolve(), *root.resolve().parents) if folder.exists())
-    check_locks(existing)
-    for job in jobs:
-        job.check_unchanged()
-        job.checkpoint_every = args.checkpoint_every
-    todo = [job for job in jobs if job.status().state != "finished"]
-    if args.dry_run:
-        rows = [[job.label, job.env, str(job.seed), f"{job.total:,}", job.status().state, str(job.folder)] for job in jobs]
-        print_table(["Method", "Environment", "Seed", "Steps", "State", "Folder"], rows)
-        if args.slurm is not None:
-            _show_sbatch(options)
-    free = shutil.disk_usage(existing).free
+        _show_status(statuses(study))
+    elif args.dry_run:
+        _show_plan(study, None if args.slurm is None else options)
+    elif args.slurm is not None and study.todo:
+        _show_size(study)
+        _show_submission(run_on_slurm(study, options))
+    else:
+        _show_size(study)
+        with StudyProgress(study.todo) as progress:
+            ending = run_here(study, args.jobs or 1, progress.say, progress.show)
+        _show_ending(ending, study.root)
+
+
+def _show_size(study: Prepared) -> None:
     print(
-        f"{len(jobs)} run(s), {sum(job.total for job in jobs):,} steps in all. Still to finish: {len(todo)}, "
-        f"needing about {decimal(sum(job.disk for job in todo))} of disk ({decimal(free)} is free).",
+        f"{len(study.jobs)} run(s), {sum(job.total for job in study.jobs):,} steps in all. "
+        f"Still to finish: {len(study.todo)}, "
+        f"needing about {decimal(sum(job.disk for job in study.todo))} of disk ({decimal(study.free_disk)} is free).",
         flush=True,
     )
-    if args.dry_run:
-        return None
-    if args.slurm is not None and todo:
-        submitted = slurm.submit(jobs, root, options)
-        others = len(todo) - len(submitted)
-        print(f"Submitted {len(submitted)} run(s); {others} were already queued or running. Follow them with --status.")
-        for held in (each for each in slurm.queued(todo).values() if each.held):
-            print(held)
-        return None
-    _run_here(todo, args.jobs or 1)
-    if unfinished := sum(job.status().state != "finished" for job in jobs):
-        print(f"{unfinished} run(s) are not finished yet. The command that finishes the last one writes the report.")
-        return None
 
-    from sb3_attention.study.results import write_results
 
-    return show(write_results(root), root / "report")
+def _show_plan(study: Prepared, slurm_options: dict[str, Any] | None) -> None:
+    rows = [[job.label, job.env, str(job.seed), f"{job.total:,}", job.status().state, str(job.folder)] for job in study.jobs]
+    print_table(["Method", "Environment", "Seed", "Steps", "State", "Folder"], rows)
+    if slurm_options is not None:
+        _show_sbatch(slurm_options)
+    _show_size(study)
 
 
 def _show_sbatch(options: dict[str, Any]) -> None:
@@ -97,33 +95,28 @@ def _show_sbatch(options: dict[str, Any]) -> None:
         print(f"Before each run: {options['setup'][0]}")
 
 
-def _run_here(jobs: list[Job], slots: int) -> None:
-    from sb3_attention.study.local import Pool
+def _show_submission(submission: Submission) -> None:
+    submitted, others, held = submission
+    print(f"Submitted {submitted} run(s); {others} were already queued or running. Follow them with --status.")
+    for job in held:
+        print(job)
 
-    with StudyProgress(jobs) as progress:
-        pool = Pool(jobs, slots, progress.say)
-        pool.run(progress.show)
-    if pool.errors:
-        lines = [f"{job}: {pool.errors[job.folder]}\n  See {job.log}" for job in jobs if job.folder in pool.errors]
-        raise InputError("\n".join([f"{len(lines)} run(s) failed. The same command retries them.", *lines]))
-    if pool.signals:
+
+def _show_ending(ending: Ending, root: Path) -> None:
+    if ending.signal:
         print("Interrupted. The same command resumes the study.")
-        sys.exit(128 + pool.signals[0])
+        sys.exit(128 + ending.signal)
+    if ending.report is None:
+        print(f"{ending.unfinished} run(s) are not finished yet. The command that finishes the last one writes the report.")
+    else:
+        show(ending.report, root / "report")
 
 
-def _show_status(jobs: list[Job]) -> None:
-    queued, rows, states = slurm.queued(jobs), [], Counter[str]()
-    for job in jobs:
-        # The command that began the run may have had another -n.
-        job.settings = job.record().get("settings", job.settings)
-        status = job.status()
-        if job.folder in queued and status.state in ("waiting", "failed"):
-            status = Status("waiting", status.steps, str(queued[job.folder]))
-        elif status.state == "waiting" and (ended := slurm.last_id(job)):
-            status = status._replace(detail=f"Slurm job {ended} ended before the run did: submit it again with --slurm")
+def _show_status(runs: list[tuple[Job, Status]]) -> None:
+    rows, states = [], Counter(status.state for _, status in runs)
+    for job, status in runs:
         detail = status.detail or (time_left(job.total - status.steps, job.progress()[1]) if status.state == "running" else "")
         rows.append([job.label, job.env, str(job.seed), status.state, f"{status.steps / job.total:.0%}", str(job.log), detail])
-        states[status.state] += 1
     print_table(["Method", "Environment", "Seed", "State", "Done", "Log", ""], rows)
     print(", ".join(f"{count} {state}" for state, count in states.items()))
     if states["failed"]:

@@ -1,5 +1,6 @@
 """Finding the runs under some paths."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,8 +55,9 @@ def collect(sources: Sequence[str], notes: list[str], ignore: Path | None = None
 def _parse(source: str) -> tuple[str, Path]:
     if is_monitor_file(Path(source).name):
         raise InputError(f"{source} is one file of a run. Give its folder.")
-    if Path(source).exists():
-        return "", Path(source)
+    for path in (Path(source), Path(os.path.expanduser(source))):
+        if path.exists():
+            return "", path
     # Both the label and the path may hold an equals sign.
     for match in re.finditer("=", source):
         path = Path(source[match.end() :]).expanduser()

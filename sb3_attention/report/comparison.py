@@ -90,11 +90,11 @@ def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
     left_out = {"too few seeds": [env for env in shared if env not in pairs]}
     unit = "points"
     if len(pairs) > 1:
-        human = {env: tuple(human_normalised(env, side) for side in pair) for env, pair in pairs.items()}
-        known = {env: pair for env, pair in human.items() if pair[0] is not None}
+        human = {env: (human_normalised(env, a), human_normalised(env, b)) for env, (a, b) in pairs.items()}
+        known = {env: (a, b) for env, (a, b) in human.items() if a is not None and b is not None}
         if len(known) > 1:
             left_out["no human score"] = [env for env in pairs if env not in known]
-            pairs, unit = known, "in mean human-normalised score"  # type: ignore[assignment]
+            pairs, unit = known, "in mean human-normalised score"
         else:
             # The spread of both methods' runs together does not favour either.
             pairs = {

@@ -70,7 +70,7 @@ def label_methods(runs: list[Run], notes: list[str]) -> None:
     """Give every run a label, and never the same label to two methods."""
     several_algos = len({run.algo for run in runs} - {UNKNOWN}) > 1
     for run in runs:
-        run.label = run.label or (f"{run.algo}/{run.policy}" if several_algos else run.policy)
+        run.label = run.label or (f"{run.algo}/{run.name}" if several_algos else run.name)
     for group in _grouped(runs, lambda run: run.label):
         _split(group, [key for key in ("algo", "policy") if len({described(run)[key] for run in group}) > 1], notes)
     # Hyperparameters may vary from one environment to the next, but not within one.

@@ -27,13 +27,13 @@ class Measured:
         self.steps = steps
         order = {name: index for index, name in enumerate(NETWORKS)}
         self.runs = sorted(
-            runs, key=lambda run: (order.get(run.policy, len(order)), run.label, run.env, run.seed or 0, run.path, run.started)
+            runs, key=lambda run: (order.get(run.name, len(order)), run.label, run.env, run.seed or 0, run.path, run.started)
         )
         self.baseline = self._choose_baseline(baseline, notes)
         self.groups: dict[str, dict[str, list[Run]]] = {self.baseline: {}}
         for run in self.runs:
             self.groups.setdefault(run.label, {}).setdefault(run.env, []).append(run)
-        self.styles = plots.styles_for({label: next(iter(own.values()))[0].policy for label, own in self.groups.items()})
+        self.styles = plots.styles_for({label: next(iter(own.values()))[0].name for label, own in self.groups.items()})
         self.metrics = {
             FINAL: self.per_group(lambda runs: np.array([scores.final_score(run) for run in runs])),
             SPEED: self.per_group(lambda runs: np.array([scores.learning_speed(run) for run in runs])),
@@ -55,10 +55,10 @@ class Measured:
                     f"No method is labelled {asked!r}.{did_you_mean(asked, labels)} The labels are: {', '.join(labels)}."
                 )
             return asked
-        rivals = {run.algo for run in self.runs if run.policy != "baseline"} or {"ppo"}
+        rivals = {run.algo for run in self.runs if run.name != "baseline"} or {"ppo"}
         best = min(
             self.runs,
-            key=lambda run: (run.label != "baseline", run.policy != "baseline", run.lacks_history, run.algo not in rivals),
+            key=lambda run: (run.label != "baseline", run.name != "baseline", run.lacks_history, run.algo not in rivals),
         )
         if len(labels) > 1 and best.label != "baseline":
             notes.append(f"{best.label} serves as the baseline. --baseline chooses another.")
@@ -101,8 +101,8 @@ class Measured:
         at = "; ".join(f"step {step:,}" + f" on {listed(envs)}" * (len(by_step) > 1) for step, envs in by_step.items())
         scope = f"{len(self.runs)} run(s) of {len(self.groups)} method(s) on {len(self.steps)} environment(s), scored at {at}."
         if len(self.groups) == 1:
-            return [f"{scope} There is nothing to compare {self.baseline} with.", *self._early_cut()]
-        return [f"{scope} By Welch's test on the Final Score:", self._sentences(), *self._early_cut()]
+            return [f"{scope} There is nothing to compare {self.baseline} with.", *self.early_cut()]
+        return [f"{scope} By Welch's test on the Final Score:", self._sentences(), *self.early_cut()]
 
     def _sentences(self) -> list[str]:
         """Runs that began from a trained model had more steps than they show, so they win or lose nothing."""
@@ -118,7 +118,7 @@ class Measured:
             for label, env in unfair
         ]
 
-    def _early_cut(self) -> list[str]:
+    def early_cut(self) -> list[str]:
         """One forgotten trial run can move the comparison to a step at which nothing has been learned."""
         if envs := sorted({run.env for run in self.runs if run.length > 2 * self.steps[run.env]}):
             return [

@@ -15,21 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from sb3_attention.registry import NETWORKS
 from sb3_attention.report.stats import Estimate
 
-# From the colour-blind palettes of Okabe and Ito, and of Paul Tol.
-COLOURS = {
-    "baseline": "#000000",
-    "asf": "#D55E00",
-    "state-attention": "#009E73",
-    "san": "#0072B2",
-    "ssan": "#56B4E9",
-    "sadn": "#E69F00",
-    "ssadn": "#CC79A7",
-    "psan": "#999933",
-    "psadn": "#332288",
-    "san-asf": "#882255",
-}
+COLOURS = {name: network.colour for name, network in NETWORKS.items()}
 _DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)))
 Styles = Mapping[str, dict[str, Any]]
 
@@ -60,8 +49,8 @@ def _png(draw: Callable[..., Figure]) -> Callable[..., bytes]:
     @functools.wraps(draw)
     def drawn(*args: Any, **kwargs: Any) -> bytes:
         # A dollar sign in a label is a dollar sign.
-        settings = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False}
-        with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        settings: Any = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False}
+        with matplotlib.rc_context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")
             buffer = io.BytesIO()
             draw(*args, **kwargs).savefig(buffer, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})

@@ -1,7 +1,7 @@
 """Intervals and tests. A method's results are a list with an array of seeds for each environment."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -11,11 +11,11 @@ RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval, which is NaN where one seed gives none."""
+    """A value with its 95% interval, which is NaN where one seed gives none. Each is a number, or an array for a curve."""
 
-    value: float
-    low: float = np.nan
-    high: float = np.nan
+    value: Any
+    low: Any = np.nan
+    high: Any = np.nan
 
 
 def half_width(values: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ def bootstrap(statistic: Callable[[Results], np.ndarray], results: Results) -> E
     """A percentile interval from resampling the seeds within each environment. The same input gives the same interval."""
     value = statistic(results)
     if min(map(len, results)) < 2:
-        return Estimate(value, value * np.nan, value * np.nan)  # type: ignore[arg-type]
+        return Estimate(value, value * np.nan, value * np.nan)
     random = np.random.default_rng(0)
     resampled = statistic([random.choice(np.sort(seeds), (RESAMPLES, len(seeds))) for seeds in results])
-    return Estimate(value, *np.percentile(resampled, [2.5, 97.5], axis=0))  # type: ignore[arg-type]
+    return Estimate(value, *np.percentile(resampled, [2.5, 97.5], axis=0))

@@ -1,10 +1,15 @@
-"""From paths to a report's folder."""
+"""From paths to a table of runs, or to a report's folder."""
 
-from collections.abc import Sequence
+import os
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
+
+import pandas as pd
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import write_text
+from sb3_attention.registry import PUBLISHED, normalise_name
 from sb3_attention.report import scores
 from sb3_attention.report.collect import collect
 from sb3_attention.report.copies import independent
@@ -21,35 +26,62 @@ from sb3_attention.runs.run import Run
 TITLE = "Did attention help?"
 HEADER = "label,env,algo,policy,seed,steps,episodes,final_score,learning_speed,max_score,eval_score,path"
 
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class ReportWarning(UserWarning):
+    """What a report says in its notes: a run that is left out, an assumption, an unfair comparison."""
+
+
+def read_runs(sources: Paths, baseline: str | None = None, steps: int | None = None) -> pd.DataFrame:
+    """
+    The table of ``runs.csv``, with a row for each run. Nothing is written.
+
+    Each of the report's notes is issued as a :class:`ReportWarning`. The arguments are :func:`write_report`'s.
+    """
+    notes: list[str] = []
+    measured = _measure(collect(_listed(sources), notes), baseline, steps, notes)[1]
+    for note in dict.fromkeys([*notes, *measured.early_cut()]):
+        warnings.warn(note.removeprefix("Warning: "), ReportWarning, stacklevel=2)
+    table = pd.DataFrame(map(_row, measured.runs), columns=HEADER.split(","))
+    # A column of None alone would not be numeric.
+    return table.assign(seed=pd.to_numeric(table["seed"]), eval_score=table["eval_score"].astype(float))
+
 
 def write_report(
-    sources: Sequence[str], output: Path, baseline: str | None = None, published: Sequence[str] = (), steps: int | None = None
+    sources: Paths,
+    output: str | os.PathLike[str] = "report",
+    baseline: str | None = None,
+    published: str | Iterable[str] = (),
+    steps: int | None = None,
 ) -> list[Section]:
     """
-    :param sources: Each is ``PATH`` or ``LABEL=PATH``.
+    Write ``report.html``, ``report.md``, ``runs.csv`` and ``episodes.csv.gz``. Returns the report's sections.
+
+    :param sources: A folder of logs or an archive, or several. Each is ``PATH`` or ``LABEL=PATH``.
+    :param output: The report's folder.
     :param baseline: The label that the others are compared with.
     :param published: Any of ``"asf"``, ``"self-attention"`` and ``"zoo"``.
     :param steps: The step at which to score the runs.
     """
+    paths, output = _listed(sources), Path(output).expanduser()
+    published = list(dict.fromkeys(map(normalise_name, _listed(published))))
+    if unknown := [name for name in published if name not in PUBLISHED]:
+        raise InputError(f"There are no published figures named {unknown[0]!r}. Choose from: {', '.join(PUBLISHED)}.")
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. -o names the report's folder.")
     notes: list[str] = []
     measured, sections = None, []
-    if sources:
-        logged = collect(sources, notes, ignore=(output / ARCHIVE).resolve())
-        runs = with_histories(logged, notes)
-        label_methods(runs, notes)
-        compared, common = scores.at_common_step(independent(runs, notes), steps, notes)
-        if not compared:
-            raise InputError("\n".join(["There is no run to report on.", *list(dict.fromkeys(notes))[:20]]))
-        measured = Measured(compared, common, baseline, notes)
+    if paths or not published:
+        logged = collect(paths, notes, ignore=(output / ARCHIVE).resolve())
+        runs, measured = _measure(logged, baseline, steps, notes)
         sections = measured.sections()
         replace_archive(output / ARCHIVE, logged, runs, notes)
     if notes:
         warnings_first = sorted(dict.fromkeys(notes), key=lambda note: not note.startswith("Warning"))
         # A long list would bury the tables.
         sections.insert(1 if len(warnings_first) <= 10 else len(sections), Section("Notes", [warnings_first], summary=True))
-    sections += [published_section(name, measured) for name in dict.fromkeys(published)]
+    sections += [published_section(name, measured) for name in published]
 
     output.mkdir(parents=True, exist_ok=True)
     if measured is not None:
@@ -60,6 +92,22 @@ def write_report(
     write_text(output / "report.md", to_markdown(title, sections))
     write_text(output / "report.html", to_html(title, sections))
     return sections
+
+
+def _listed(paths: Paths) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def _measure(logged: list[Run], baseline: str | None, steps: int | None, notes: list[str]) -> tuple[list[Run], Measured]:
+    """Every run, labelled and joined to its parents, and the comparison of those that count."""
+    if steps is not None and not steps == int(steps) > 0:
+        raise InputError(f"steps must be a whole number above zero, not {steps!r}.")
+    runs = with_histories(logged, notes)
+    label_methods(runs, notes)
+    compared, common = scores.at_common_step(independent(runs, notes), steps and int(steps), notes)
+    if not compared:
+        raise InputError("\n".join(["There is no run to report on.", *list(dict.fromkeys(notes))[:20]]))
+    return runs, Measured(compared, common, baseline, notes)
 
 
 def _row(run: Run) -> list[object]:

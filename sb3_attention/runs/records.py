@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from sb3_attention.registry import NETWORKS
+from sb3_attention.registry import is_dotted, is_users, name_network, network_of_class, short_name
 from sb3_attention.runs.atari import atari_wrapper_kwargs, game_of
 from sb3_attention.runs.folder import RunFolder
 
@@ -24,23 +24,28 @@ def frame_skip_of(folder: RunFolder, env: str, notes: list[str]) -> int:
 
 
 def policy_of(folder: RunFolder, env: str) -> str:
-    if folder.args.get("policy"):
-        return str(folder.args["policy"])
+    """A network's name, or that of a user's class. The records are read as text, and nothing in them is run."""
+    # `--policy` writes a dotted name to config.yml too, where the stock zoo has it.
+    if (flag := str(folder.args.get("policy") or "")) and not (is_dotted(flag) and "policy" in folder.config):
+        return flag
     named, kwargs = str(folder.config.get("policy", UNKNOWN)), str(folder.config.get("policy_kwargs", ""))
-    variant = re.search(r"""variant['"]?\s*[=:]\s*['"](\w+)""", kwargs)
-    if named.startswith("sb3_attention."):
-        found = next((name for name, network in NETWORKS.items() if named.endswith(f".{network.class_name}")), None)
-        if named.endswith("ASFPolicy") and found != "san-asf":
-            return "state-attention" if re.search(r"per_action\W+False", kwargs) else "asf"
-        return found or (variant[1].lower() if variant else "baseline")
-    is_stock = re.fullmatch(r"(stable_baselines3\..*|sb3_contrib\..*|(Mlp|Cnn|MultiInput|Linear)(Lstm)?Policy)", named)
-    if not is_stock or (named.startswith("Mlp") and atari_wrapper_kwargs(folder.config) is not None and game_of(env)):
+    is_alias = re.fullmatch(r"(Mlp|Cnn|MultiInput|Linear)(Lstm)?Policy", named)
+    on_pixels = atari_wrapper_kwargs(folder.config) is not None and game_of(env)
+    if (is_users(named) and not is_alias) or (named.startswith("Mlp") and on_pixels):
         return named
-    extractor = re.search(r"""features_extractor_class['"]?\s*[=:]\s*(?:\w+\()?['"]?([\w.]+)""", kwargs)
-    name = extractor[1].split(".")[-1] if extractor else "NatureCNN"
-    if name == "SelfAttentionCNN":
-        return variant[1].lower() if variant else "san"
-    return "baseline" if name in ("NatureCNN", "FlattenExtractor", "CombinedExtractor") else name
+    match = re.search(r"""variant['"]?\s*[=:]\s*['"](\w+)""", kwargs)
+    variant = match[1].lower() if match else None
+    if named.startswith("sb3_attention.") and named.endswith("Policy"):
+        if (network := network_of_class(short_name(named))) is None:
+            return name_network(variant, None)
+        one_gate = network.name == "asf" and re.search(r"per_action\W+False", kwargs)
+        return name_network(network.variant, "state" if one_gate else network.gate)
+    match = re.search(r"""features_extractor_class['"]?\s*[=:]\s*(?:\w+\()?['"]?(?:[\w.]+[.:])?(\w+)""", kwargs)
+    extractor = match[1] if match else short_name(named)
+    if extractor == "SelfAttentionCNN":
+        return name_network(variant or "san", None)
+    is_stock = not match or extractor in ("NatureCNN", "FlattenExtractor", "CombinedExtractor")
+    return name_network(None if is_stock else extractor, None)
 
 
 def planned_steps(folder: RunFolder) -> int:

@@ -33,6 +33,7 @@ class Run:
     :param parent: For a run continued with ``-i``: the ``model``'s path, and if known its ``steps`` and when its
         run ``started``.
     :param parts: For a run joined to its parents: the runs as they were logged.
+    :param own_name: For a user's network, its class's name. ``policy`` has the module too, which tells namesakes apart.
     """
 
     label: str
@@ -52,6 +53,12 @@ class Run:
     aliases: list[str] = field(default_factory=list)
     parent: dict[str, Any] = field(default_factory=dict)
     parts: tuple["Run", ...] = ()
+    own_name: str = ""
+
+    @property
+    def name(self) -> str:
+        """What to call its network."""
+        return self.own_name or self.policy
 
     @property
     def lacks_history(self) -> bool:
@@ -103,6 +110,7 @@ def read_run(path: Path, notes: list[str]) -> Run:
             first_end=round(float(ends.min() - started), 6),
             aliases=written_at(folder),
             parent=parent_of(folder),
+            own_name=str(folder.args.get("policy_name") or ""),
         )
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path} has records that the zoo would not write: {error}") from error

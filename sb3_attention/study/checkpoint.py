@@ -12,9 +12,9 @@ import pickle
 import shutil
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
@@ -80,11 +80,11 @@ def _check_whole(path: Path) -> None:
     raise InputError(f"{path} is damaged. Restore it, or delete it to train this run from the start.")
 
 
-def restore_buffer(path: Path, model: BaseAlgorithm) -> bool:
+def restore_buffer(path: Path, model: OffPolicyAlgorithm) -> bool:
     """Whether the checkpoint had a replay buffer for the model."""
     with zipfile.ZipFile(path) as archive:
         if _BUFFER not in archive.namelist():
             return False
-        with io.BufferedReader(archive.open(_BUFFER)) as file:  # type: ignore[type-var]
-            model.load_replay_buffer(file)  # type: ignore[attr-defined]
+        with io.BufferedReader(cast(io.RawIOBase, archive.open(_BUFFER))) as file:
+            model.load_replay_buffer(file)
     return True

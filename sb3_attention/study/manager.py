@@ -17,8 +17,6 @@ from sb3_attention.zoo.values import BadValue
 class StudyManager(PolicyManager):
     """Trains into the job's own folder: the zoo's numbering races between parallel runs."""
 
-    # A user's own policy class must get the same steps as its rivals.
-    always_skips_frames_once = True
     params_source = "the study's hyperparams"
 
     def __init__(self, job: Job, *args: Any, **kwargs: Any) -> None:
@@ -31,7 +29,7 @@ class StudyManager(PolicyManager):
         hyperparams, own = super()._typed_hyperparams(), copy.deepcopy(self.job.policy_kwargs)
         if own:
             try:
-                read = read_policy_kwargs(evaluated(own), self.algo, hyperparams.get("policy"))
+                read = read_policy_kwargs(evaluated(own), self.algo, self.args.policy or hyperparams.get("policy"))
             except BadValue as error:
                 raise InputError(f"In its entry under policies, {error}") from error
             tuned = hyperparams.get("policy_kwargs")

@@ -19,6 +19,7 @@ from sb3_attention.runs.folder import RunFolder
 from sb3_attention.study.job import Job
 from sb3_attention.study.manager import StudyManager, manager_for
 from sb3_attention.study.spec import Method, Study, unique
+from sb3_attention.zoo.manager import PolicyManager
 from sb3_attention.zoo.train import make_manager
 
 # Flags that the study itself sets, or that make no single resumable run.
@@ -66,11 +67,8 @@ def plan(study: Study, root: Path, fast: bool = False, try_out: bool = True) -> 
 def _job(study: Study, method: Method, env: str, root: Path, fast: bool) -> Job:
     argv = [*study.zoo_args, "--algo", study.algo, "--env", env, f"--log-folder={root / method.label}", *["--fast"] * fast]
     argv += [f"--conf-file={study.conf}"] * bool(study.conf) + ["-n", str(study.n_timesteps)] * bool(study.n_timesteps)
+    argv += ["--policy", method.policy]
     hyperparams = {**study.hyperparams, **method.hyperparams}
-    if "." in method.policy:
-        hyperparams["policy"] = method.policy
-    else:
-        argv += ["--policy", method.policy]
     folder = root / method.label / study.algo / env.replace("/", "-")
     return Job(method.label, env, 0, folder, argv, hyperparams, method.policy_kwargs)
 
@@ -86,7 +84,7 @@ def _check_zoo_args(zoo_args: list[str]) -> None:
     """This also imports ``--gym-packages``."""
     try:
         ours = ["--seed", "12345", "--policy", "baseline"]
-        plain, given = (vars(make_manager([*ours, *argv]).args) for argv in ([], zoo_args))
+        plain, given = (vars(make_manager([*ours, *argv], PolicyManager).args) for argv in ([], zoo_args))
     except InputError as error:
         raise InputError(f"zoo_args: {error}") from error
     if flags := [flag for name, flag in _RESERVED.items() if given[name] != plain[name]]:

@@ -15,7 +15,7 @@ import yaml
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import HYPERPARAMS
-from sb3_attention.registry import ALGORITHMS, find_algorithm, find_network, normalise_name
+from sb3_attention.registry import ALGORITHMS, find_algorithm, find_policy, normalise_name, short_name
 from sb3_attention.typed_numbers import TypedLoader, may_be_thousands, number
 
 STUDIES = {path.stem: path for path in sorted((HYPERPARAMS / "studies").glob("*.yml"))}
@@ -27,7 +27,7 @@ _LABEL = r"\w[\w .,+=()-]{0,79}(?<![ .])"
 @dataclass(frozen=True)
 class Method:
     """
-    :param policy: A policy's name, or the dotted name of a class.
+    :param policy: A policy's name, or the dotted name of a policy class or a features extractor.
     :param policy_kwargs: Added to those of the hyperparameters. A string is Python, as in the zoo.
     """
 
@@ -117,12 +117,11 @@ def _method(entry: Any, labels: Iterable[str] = ()) -> Method:
     )
     if not isinstance(policy := entry.get("policy"), str):
         raise InputError(f"Each of the policies needs a name or a dotted class as its 'policy', and {entry} has none.")
-    if "." not in policy:
-        try:
-            policy = find_network(policy).name
-        except InputError as error:
-            raise InputError(f"{error}{' The study has: ' + ', '.join(labels) + '.' if labels else ''}") from error
-    if not isinstance(label := entry.get("label", policy.split(".")[-1]), str):
+    try:
+        policy = find_policy(policy)
+    except InputError as error:
+        raise InputError(f"{error}{' The study has: ' + ', '.join(labels) + '.' if labels else ''}") from error
+    if not isinstance(label := entry.get("label", short_name(policy)), str):
         raise InputError(f"YAML reads the label of {policy} as {label!r}, not as text. Put it in quotes.")
     if not re.fullmatch(_LABEL, label):
         # A Mac may store an accent apart from its letter, and a web page has no-break spaces.

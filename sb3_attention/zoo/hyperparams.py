@@ -11,13 +11,17 @@ import torch as th
 from rl_zoo3.utils import ALGOS, get_class_by_name
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention.errors import did_you_mean
+from sb3_attention.policies.dotted import import_class
 from sb3_attention.policies.extractors import SelfAttentionCNN, TunedCombinedExtractor
 from sb3_attention.policies.resolve import merge_kwargs
+from sb3_attention.registry import OPTIONS, is_dotted, is_users
 from sb3_attention.runs.records import LINEAR_SCHEDULE
 from sb3_attention.typed_numbers import number
+from sb3_attention.zoo.classes import EXTRACTOR, quote_extractor, with_extractor_class
 from sb3_attention.zoo.values import BadValue, Hints, entries, hints_of, read_arguments, read_value
 
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "callback")
@@ -35,12 +39,6 @@ _ZOO_HINTS: Hints = {
 }
 _FROM_FLAGS = {"seed": "--seed", "device": "--device", "verbose": "--verbose", "tensorboard_log": "-tb", "env": "--env"}
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
-_OUR_POLICY_HINTS: Hints = {
-    "per_action": bool,
-    "diversity_coef": float | None,
-    "gate_activation": str | None,
-    "gate_over": str | None,
-}
 
 _COUNTS = ("n_timesteps", "n_envs", "frame_stack", "n_steps", "batch_size", "n_epochs", "train_freq")
 _RANGES: dict[str, tuple[float, float, str]] = {
@@ -55,11 +53,14 @@ _RANGES: dict[str, tuple[float, float, str]] = {
 }
 
 
-def read_hyperparams(hyperparams: dict[str, Any], algo: str, env_id: str, for_loading: bool = False) -> dict[str, Any]:
+def read_hyperparams(
+    hyperparams: dict[str, Any], algo: str, env_id: str, for_loading: bool = False, policy: str | None = None
+) -> dict[str, Any]:
     """
     A copy in which each value is what was meant, and of the type that the zoo or SB3 needs.
 
     :param for_loading: ``load`` takes any attribute of a model, so that no key is unknown.
+    :param policy: The ``--policy`` that replaces theirs.
     :raises BadValue: For whatever a run would crash on or misread.
     """
     hints = hints_of(ALGOS[algo]) | _ZOO_HINTS
@@ -68,6 +69,8 @@ def read_hyperparams(hyperparams: dict[str, Any], algo: str, env_id: str, for_lo
     for key, value in entries("", hyperparams):
         if key in _FROM_FLAGS:
             raise BadValue(key, value, f"is no hyperparameter. The flag {_FROM_FLAGS[key]} sets it")
+        if "extractor" in str(key) and not for_loading:
+            raise BadValue(key, value, f"belongs under policy_kwargs, as in policy_kwargs: {{{EXTRACTOR}: my_nets.CBAM}}")
         if key not in takes and "kwargs" not in takes and not for_loading:
             raise BadValue(key, value, f"is no hyperparameter of {algo}.{did_you_mean(str(key), takes)}".rstrip("."))
         read[key] = _read(key, value, hints.get(key, Any))
@@ -79,7 +82,7 @@ def read_hyperparams(hyperparams: dict[str, Any], algo: str, env_id: str, for_lo
             # A string of Python stays one, unless it would be misread.
             read[key] = hyperparams[key] if meant == typed else meant
     if isinstance(hyperparams.get("policy_kwargs"), dict):
-        read["policy_kwargs"] = read_policy_kwargs(hyperparams["policy_kwargs"], algo, read.get("policy"))
+        read["policy_kwargs"] = read_policy_kwargs(hyperparams["policy_kwargs"], algo, policy or read.get("policy"))
     if read.get("env_kwargs"):
         read["env_kwargs"] = read_env_kwargs(hyperparams["env_kwargs"], env_id)
     if isinstance(frequency := read.get("train_freq"), list | tuple):
@@ -157,8 +160,15 @@ def read_env_kwargs(kwargs: dict[str, Any], env_id: str) -> dict[str, Any]:
 
 
 def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[str, Any]:
-    """:param policy: The hyperparameters' own, as a name or a class."""
-    extractor = kwargs.get("features_extractor_class")
+    """
+    An extractor's name stays text, which a run's records can hold.
+
+    :param policy: A policy's class, or the name of one or of an extractor.
+    """
+    own = (import_class(policy) if is_dotted(policy) else None) if isinstance(policy, str) else policy
+    extractor = with_extractor_class(kwargs).get(EXTRACTOR)
+    if isinstance(own, type) and issubclass(own, BaseFeaturesExtractor):
+        own, extractor = None, own
     extractors = [extractor] if callable(extractor) else [SelfAttentionCNN, TunedCombinedExtractor]
     nested = {
         "features_extractor_kwargs": hints_of(*extractors),
@@ -169,18 +179,23 @@ def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[s
         for key, hints in nested.items()
         if isinstance(kwargs.get(key), dict)
     }
-    own = _class(policy)
-    is_users = own is not None and not own.__module__.startswith(("stable_baselines3.", "sb3_contrib.", "sb3_attention."))
-    hints = _OUR_POLICY_HINTS | hints_of(own, *ALGOS[algo].policy_aliases.values())
+    strict = own is None or not is_users(own.__module__)
+    hints = {name: option.hint for name, option in OPTIONS.items() if not option.of_extractor}
+    hints |= hints_of(own, *ALGOS[algo].policy_aliases.values())
+    for key in kwargs if strict else ():
+        if "extractor" in str(key) and key not in hints:
+            meant = did_you_mean(key, hints) or f" Did you mean {EXTRACTOR!r}?"
+            raise BadValue(f"policy_kwargs.{key}", kwargs[key], f"is no argument of the policy.{meant}")
     # SB3 still takes a list with a dictionary in it.
     legacy = isinstance(kwargs.get("net_arch"), list) and any(isinstance(each, dict) for each in kwargs["net_arch"])
     hints |= dict.fromkeys([*inner, *["net_arch"] * legacy], object)
-    return read_arguments("policy_kwargs.", kwargs, hints, strict=not is_users) | inner
+    return read_arguments("policy_kwargs.", kwargs, hints, strict=strict) | inner
 
 
 def evaluated(kwargs: dict[str, Any] | str | None) -> dict[str, Any]:
-    """A string is Python, with the names that the zoo gives it."""
-    return eval(kwargs, dict(vars(rl_zoo3.exp_manager))) if isinstance(kwargs, str) else kwargs or {}
+    """A string is Python, with the names that the zoo gives it. An extractor that it lacks becomes its name as text."""
+    names = dict(vars(rl_zoo3.exp_manager))
+    return eval(quote_extractor(kwargs, names), names) if isinstance(kwargs, str) else kwargs or {}
 
 
 def displaced(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, list[str]]:

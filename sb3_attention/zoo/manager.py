@@ -3,41 +3,39 @@
 import contextlib
 import importlib
 import io
-import os
-import sys
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from pprint import pprint
 from typing import Any
-from unittest.mock import patch
 
 import optuna
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
 from rl_zoo3.utils import ALGOS
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.envs.native import frames_per_step
 from sb3_attention.errors import InputError
-from sb3_attention.policies.resolve import merge_kwargs, policy_name, resolve_policy
-from sb3_attention.registry import NETWORKS
+from sb3_attention.policies.dotted import import_from_current_folder
+from sb3_attention.policies.resolve import merge_kwargs, network_of, policy_name, resolve_policy, takes_precision, users_class
+from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.atari import atari_wrapper_kwargs
-from sb3_attention.zoo.hyperparams import read_hyperparams, read_policy_kwargs
+from sb3_attention.zoo.classes import with_extractor_class
+from sb3_attention.zoo.hyperparams import evaluated, read_hyperparams, read_policy_kwargs
 from sb3_attention.zoo.models import load_model
+from sb3_attention.zoo.seam import sampling_with
 from sb3_attention.zoo.search import open_options, sample_options, save_best, with_trial
 from sb3_attention.zoo.settings import SettingsManager
 from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
+from sb3_attention.zoo.trial import misread_image, try_building
 
 
 def import_packages(names: Iterable[str]) -> None:
     """Import ``--gym-packages``, so that their environments are registered."""
-    # `python -m` finds the user's modules in the current folder, and an installed command would not.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+    import_from_current_folder()
     for name in names:
         try:
             importlib.import_module(name)
@@ -54,7 +52,8 @@ class PolicyManager(SettingsManager):
         print(f"Loading hyperparameters from: {self.config}")
         env_id = self.env_name.gym_id
         with self._blaming_the_settings():
-            hyperparams = read_hyperparams(self._typed_hyperparams(), self.algo, env_id, self.continue_training)
+            typed = self._typed_hyperparams()
+            hyperparams = read_hyperparams(typed, self.algo, env_id, self.continue_training, self.args.policy)
             self._settle_env_kwargs(hyperparams)
             self._native_kwargs = native_env_kwargs(self.args, hyperparams, self.env_kwargs)
             self.args.native_env = self._native_kwargs is not None
@@ -67,26 +66,32 @@ class PolicyManager(SettingsManager):
 
     def _preprocess_hyperparams(self, hyperparams: dict[str, Any]) -> Any:
         with self._blaming_the_settings():
-            hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper = super()._preprocess_hyperparams(hyperparams)
             if hyperparams.get("policy_kwargs"):
-                # A string of Python has only now been evaluated.
-                kwargs = hyperparams["policy_kwargs"]
-                hyperparams["policy_kwargs"] = read_policy_kwargs(kwargs, self.algo, hyperparams.get("policy"))
+                # Before the zoo evaluates them, since it knows no extractor by name.
+                kwargs = read_policy_kwargs(
+                    evaluated(hyperparams["policy_kwargs"]), self.algo, self.args.policy or hyperparams.get("policy")
+                )
+                hyperparams["policy_kwargs"] = with_extractor_class(kwargs)
+            hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper = super()._preprocess_hyperparams(hyperparams)
             with self._trial_env() as env:
-                if self.args.fast and self.args.policy and self.args.precision is None:
-                    self.args.precision = "bf16" if bf16_pays(self.algo, env.observation_space, self.device) else "fp32"
                 if self.args.policy:
                     self._choose_policy(hyperparams, env)
                 self.trial_model = (self._try_loading if self.continue_training else self._try_building)(hyperparams, env)
+        if warning := misread_image(self.trial_model):
+            print(warning)
         if self.optimize_hyperparameters:
             self._open_options = open_options(self.trial_model.policy, self.algo, hyperparams.get("policy_kwargs") or {})
         self.args.precision = self.args.precision or getattr(self.trial_model.policy, "precision", "fp32")
+        own = users_class(self.trial_model.policy)
+        # The stock zoo trains a `policy: my.Class` too, so reports call that by its dotted name whoever trained it.
+        if own and (self.args.policy or own is not type(self.trial_model.policy)):
+            self.args.policy_name = policy_name(self.trial_model.policy)
         if self.args.fast:
             print(
                 f"--fast: {'--native-env' if self.args.native_env else 'stock environment'}, --precision {self.args.precision}"
             )
         if self.args.policy:
-            print(f"Policy: {self.args.policy} ({self.saved_hyperparams['policy']})")
+            print(f"Policy: {policy_name(self.trial_model.policy)} ({self.saved_hyperparams['policy']})")
         return hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper
 
     def create_log_folder(self) -> None:
@@ -113,7 +118,7 @@ class PolicyManager(SettingsManager):
             kwargs = merge_kwargs(self._hyperparams.get("policy_kwargs") or {}, sample_options(trial, self._open_options))
             return sampled | {"policy_kwargs": kwargs | sampled.get("policy_kwargs", {})}
 
-        with patch.dict(HYPERPARAMS_SAMPLER, {self.algo: sample_for_policy}):
+        with sampling_with(self.algo, sample_for_policy):
             super().hyperparameters_optimization()
         # A stored search may have had all its trials already.
         best = (
@@ -123,11 +128,15 @@ class PolicyManager(SettingsManager):
         save_best(Path(self.save_path, "best.yml"), self.env_name.gym_id, entry)
 
     def _choose_policy(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
-        policy, kwargs = resolve_policy(self.args.policy, self.algo, env, hyperparams.get("policy_kwargs"))
+        name, kwargs = self.args.policy, hyperparams.get("policy_kwargs") or {}
+        if self.args.fast and self.args.precision is None:
+            able = takes_precision(resolve_policy(name, self.algo, env, kwargs)[0])
+            self.args.precision = "bf16" if able and bf16_pays(self.algo, env.observation_space, self.device) else "fp32"
         if self.args.precision and (self.args.precision == "bf16" or "precision" in kwargs):
-            kwargs["precision"] = self.args.precision
+            kwargs = kwargs | {"precision": self.args.precision}
+        policy, kwargs = resolve_policy(name, self.algo, env, kwargs)
         hyperparams.update(policy=policy, policy_kwargs=kwargs)
-        self.saved_hyperparams["policy"] = f"sb3_attention.{policy.__name__}"
+        self.saved_hyperparams["policy"] = name if is_dotted(name) else f"sb3_attention.{policy.__name__}"
 
     def _try_loading(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
         """Check that the model to continue fits the environment, and give it the precision asked for."""
@@ -137,20 +146,9 @@ class PolicyManager(SettingsManager):
         return model
 
     def _try_building(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
-        """Build the model once. Training seeds itself afresh, so this leaves no trace."""
-        algorithm = ALGOS[self.algo]
-        # SB3 writes to policy_kwargs.
-        kwargs = {**hyperparams, "policy_kwargs": dict(hyperparams.get("policy_kwargs") or {})}
-        if issubclass(algorithm, OffPolicyAlgorithm):
-            kwargs["buffer_size"] = 16
-        model = algorithm(env=env, device="cpu", **self._preprocess_action_noise(kwargs, {}, env))
-        # Layers that do not fit each other show only when something passes through them.
-        try:
-            model.predict(env.observation_space.sample())
-        except RuntimeError as error:
-            raise ValueError(f"the policy cannot act: {error}") from error
-        found = policy_name(model.policy)
-        if self.args.policy not in (None, found) and found in NETWORKS:
+        model = try_building(ALGOS[self.algo], env, self._preprocess_action_noise(dict(hyperparams), {}, env))
+        found = network_of(model.policy)
+        if self.args.policy in NETWORKS and found in NETWORKS and found != self.args.policy:
             raise InputError(f"These policy_kwargs turn {self.args.policy!r} into {found!r}. Ask for that policy by name.")
         return model
 
@@ -173,10 +171,14 @@ class PolicyManager(SettingsManager):
     @contextlib.contextmanager
     def _trial_env(self) -> Iterator[VecEnv]:
         """A small, silent copy of the training environment."""
-        with patch.object(self, "vec_env_class", DummyVecEnv), contextlib.redirect_stdout(io.StringIO()):
-            if self.eval_env_kwargs and self.eval_env_kwargs != self.env_kwargs:
-                self.create_envs(1, eval_env=True).close()
-            env = self.create_envs(1 if self.algo == "ars" else min(self.n_envs, 2), no_log=True)
-            with contextlib.closing(env), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                yield env
+        asked_for, self.vec_env_class = self.vec_env_class, DummyVecEnv
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                if self.eval_env_kwargs and self.eval_env_kwargs != self.env_kwargs:
+                    self.create_envs(1, eval_env=True).close()
+                env = self.create_envs(1 if self.algo == "ars" else min(self.n_envs, 2), no_log=True)
+        finally:
+            self.vec_env_class = asked_for
+        with contextlib.closing(env), warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield env

@@ -10,49 +10,34 @@ from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.files import write_text
-from sb3_attention.policies.extractors import VARIANTS
-from sb3_attention.policies.focus import FocusPolicy
-from sb3_attention.policies.resolve import policy_name
-from sb3_attention.registry import ALGORITHMS, NETWORKS
+from sb3_attention.policies.resolve import network_of, users_class
+from sb3_attention.registry import ALGORITHMS, NETWORKS, OPTIONS, Option
 from sb3_attention.zoo.hyperparams import added
 
-# Each has the papers' own choice among its values.
-GATE_OPTIONS: dict[str, list[Any]] = {
-    "gate_activation": ["softmax", "sigmoid"],
-    "gate_over": ["positions", "features"],
-    "diversity_coef": [0.0, 0.01, 0.1, 1.0],
-}
-BLOCK_OPTIONS: dict[str, list[Any]] = {"inner_channels": [None, 8, 32], "scale": [1.0, 0.5, 0.25], "zero_init": [False, True]}
 
-
-def open_options(policy: BasePolicy, algo: str, policy_kwargs: dict[str, Any]) -> dict[str, list[Any]]:
-    """The options of this network that its ``policy_kwargs`` leave open, with their values."""
-    network = NETWORKS.get(policy_name(policy))
-    options: dict[str, list[Any]] = {}
-    if network and isinstance(policy, FocusPolicy):
-        options |= GATE_OPTIONS
-        if policy.gate_over != "positions":
-            del options["gate_over"]
-        if not (policy.per_action and policy.n_outputs > 1 and ALGORITHMS[algo].diversity):
-            del options["diversity_coef"]
-    if network and network.variant:
-        options |= {
-            key: values for key, values in BLOCK_OPTIONS.items() if key != "zero_init" or VARIANTS[network.variant].residual
-        }
+def open_options(policy: BasePolicy, algo: str, policy_kwargs: dict[str, Any]) -> list[Option]:
+    """The options of this network that are searched, and that its ``policy_kwargs`` leave open."""
+    network, own = NETWORKS.get(network_of(policy)), users_class(policy)
+    # A user's class need not take the options of ours.
+    if network is None or own is type(policy):
+        return []
     fixed = {*policy_kwargs, *(policy_kwargs.get("features_extractor_kwargs") or {})}
-    return {key: values for key, values in options.items() if key not in fixed}
+    if getattr(policy, "gate_over", None) != "positions":
+        fixed.add("gate_over")
+    if not (getattr(policy, "n_outputs", 0) > 1 and ALGORITHMS[algo].diversity):
+        fixed.add("diversity_coef")
+    return [each for each in network.options if each.searched and each.name not in fixed and not (own and each.of_extractor)]
 
 
-def sample_options(trial: optuna.Trial, options: dict[str, list[Any]]) -> dict[str, Any]:
+def sample_options(trial: optuna.Trial, options: list[Option]) -> dict[str, Any]:
     """A choice of each, as ``policy_kwargs``."""
-    return _as_policy_kwargs({key: trial.suggest_categorical(key, values) for key, values in options.items()})
+    return _as_policy_kwargs({each.name: trial.suggest_categorical(each.name, each.searched) for each in options})
 
 
 def _as_policy_kwargs(params: dict[str, Any]) -> dict[str, Any]:
-    block = {key: params[key] for key in BLOCK_OPTIONS if key in params}
-    return {key: params[key] for key in GATE_OPTIONS if key in params} | (
-        {"features_extractor_kwargs": block} if block else {}
-    )
+    ours = {key: params[key] for key in OPTIONS if key in params}
+    block = {key: ours.pop(key) for key in list(ours) if OPTIONS[key].of_extractor}
+    return ours | ({"features_extractor_kwargs": block} if block else {})
 
 
 class _Source(str):
@@ -66,7 +51,7 @@ def with_trial(hyperparams: dict[str, Any], params: dict[str, Any], algo: str) -
     hindsight: dict[str, Any] = {key: params[key] for key in ("n_sampled_goal", "goal_selection_strategy") if key in params}
     # A trial that drew no noise kept the file's.
     no_noise = ("noise_type", "noise_std") if params.get("noise_type") is None else ()
-    apart = {*GATE_OPTIONS, *BLOCK_OPTIONS, *hindsight, *no_noise}
+    apart = {*OPTIONS, *hindsight, *no_noise}
     sampled = HYPERPARAMS_CONVERTER[algo]({key: value for key, value in params.items() if key not in apart})
     if kwargs := sampled.get("policy_kwargs", {}) | _as_policy_kwargs(params):
         if "activation_fn" in kwargs:

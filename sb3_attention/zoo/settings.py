@@ -12,8 +12,10 @@ from rl_zoo3.exp_manager import ExperimentManager
 
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
+from sb3_attention.registry import is_dotted
 from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
 from sb3_attention.typed_numbers import TypedLoader
+from sb3_attention.zoo.classes import is_extractor, read_policy
 from sb3_attention.zoo.hyperparams import added, read_env_kwargs
 from sb3_attention.zoo.search import with_trial
 from sb3_attention.zoo.values import BadValue, entries
@@ -70,6 +72,13 @@ class SettingsManager(ExperimentManager):
             hyperparams = with_trial(hyperparams, trial, self.algo)
             kwargs = added(hyperparams.get("policy_kwargs"), self.params.get("policy_kwargs"))
             hyperparams |= self.params | ({"policy_kwargs": kwargs} if kwargs else {})
+        # With -i the model's file decides, but the zoo still imports a dotted name.
+        policy = hyperparams.get("policy")
+        if not self.args.policy and isinstance(policy, str) and (is_dotted(policy) or not self.continue_training):
+            hyperparams["policy"] = name = read_policy(policy, self.algo)
+            if is_extractor(name) and not self.continue_training:
+                # The zoo would take it for a policy class.
+                self.args.policy = name
         if self.args.policy:
             hyperparams.pop("policy", None)
         return hyperparams

@@ -1,0 +1,41 @@
+"""
+The two places where the zoo offers nothing to override.
+
+Its ``train()`` builds its parser and its manager itself, and its ``objective()`` looks its sampler up in a table.
+"""
+
+import argparse
+import contextlib
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import rl_zoo3.train
+from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
+
+
+def run_zoo(parser: argparse.ArgumentParser, manager: Callable[..., Any]) -> None:
+    """
+    Run the zoo's ``train()``.
+
+    :param parser: Gets the zoo's flags, and is then asked for the arguments.
+    :param manager: Called in place of ``ExperimentManager``.
+    """
+    parsers = SimpleNamespace(ArgumentParser=lambda: parser)
+    with _replaced(vars(rl_zoo3.train), {"argparse": parsers, "ExperimentManager": manager}):
+        rl_zoo3.train.train()
+
+
+def sampling_with(algo: str, sampler: Callable[..., dict[str, Any]]) -> contextlib.AbstractContextManager[None]:
+    """Within it, the zoo's trials of ``algo`` take their hyperparameters from ``sampler``."""
+    return _replaced(HYPERPARAMS_SAMPLER, {algo: sampler})
+
+
+@contextlib.contextmanager
+def _replaced(table: dict[str, Any], entries: dict[str, Any]) -> Iterator[None]:
+    before = {key: table[key] for key in entries}
+    table.update(entries)
+    try:
+        yield
+    finally:
+        table.update(before)
