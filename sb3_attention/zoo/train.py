@@ -104,13 +104,17 @@ class _Pairs(StoreDict):
 
 
 class _Hyperparams(_Pairs):
-    """``-params``, whose ``policy_kwargs`` may name an extractor that nothing has imported."""
+    """``-params``, which may name a class that nothing has imported."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         words = []
         for word in values:
             key, _, text = word.partition(":")
-            words.append(f"{key}:{quote_extractor(text, vars(rl_zoo3.utils))}" if key == "policy_kwargs" else word)
+            if key == "policy_kwargs":
+                word = f"{key}:{quote_extractor(text, vars(rl_zoo3.utils))}"
+            elif key == "policy" and re.fullmatch(r"\w+([.:]\w+)+", text):
+                word = f"{key}:{text!r}"
+            words.append(word)
         super().__call__(parser, namespace, words, option_string)
 
 

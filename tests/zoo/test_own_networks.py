@@ -128,6 +128,7 @@ def test_an_error_in_the_users_module_is_located(line, error):
         (dict(policy_kwargs=f"dict(features_extractor_class={NETS}.CBAM, activation_fn=nn.ELU)"), [], nets.CBAM),
         (dict(policy_kwargs="{'features_extractor_class': SelfAttentionCNN}"), [], SelfAttentionCNN),
         (dict(policy=f"{NETS}.CBAM"), [], nets.CBAM),
+        ({}, [f"policy:{NETS}:CBAM"], nets.CBAM),
         ({}, [f"policy_kwargs:dict(features_extractor_class={NETS}.CBAM)"], nets.CBAM),
     ],
 )
@@ -179,6 +180,8 @@ def test_the_advice_on_channels_works(capsys):
     fixed = conf("FloatImage-v0", env_wrapper=f"{NETS}.ChannelsFirst", policy_kwargs={"normalize_images": False})
     cli("train", *fixed, *QUICK)
     assert type(model_in("logs").policy.features_extractor) is NatureCNN
+    cli("train", "--policy", "baseline", "--env", "FloatImage-v0", *QUICK)
+    assert model_in("logs/baseline").policy.features_extractor.cnn[0].in_channels == 3
     padded = {"features_extractor_kwargs": {"padding": 2}}
     cli("train", *conf("FloatImage-v0", policy=f"{NETS}.CBAM", policy_kwargs=padded), *QUICK)
     assert capsys.readouterr().out.count("CBAM seems to take the image's 40 rows for channels") == 1
