@@ -52,3 +52,11 @@ def outputs(policy):
 
 def assert_identical(first, second):
     th.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def assert_trains(module, train):
+    """Most weights move. A dead ReLU or a saturated softmax can hold a few still."""
+    before = {key: value.clone() for key, value in module.state_dict().items() if "target" not in key}
+    train()
+    moved = [not th.equal(module.state_dict()[key], value) for key, value in before.items()]
+    assert sum(moved) > 0.8 * len(moved) and all(value.isfinite().all() for value in module.state_dict().values())

@@ -1,0 +1,132 @@
+"""
+Small models in every way that SB3 saves one. Run it with a release on the path to add that release's files:
+
+    python released_files.py tests/saved_models/RELEASE
+
+It uses public names only, so that it runs under any release.
+"""
+
+import io
+import json
+import sys
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import sb3_contrib
+import stable_baselines3
+import torch as th
+from gymnasium import spaces
+
+from sb3_attention import resolve_policy
+from sb3_attention.explain import attention
+
+VECTOR, IMAGE = spaces.Box(-1, 1, (5,), np.float32), spaces.Box(0, 255, (1, 44, 36), np.uint8)
+BOTH = spaces.Dict(image=IMAGE, vector=VECTOR)
+THIN = dict(features_extractor_kwargs=dict(features_dim=8))
+# Name: the algorithm, the network, the observations, and policy_kwargs besides `net_arch=[8]`.
+CASES = {
+    "ppo-vector": ("PPO", "asf", VECTOR, dict(diversity_coef=0.1)),
+    "ppo-dict": ("PPO", "san-asf", BOTH, dict(features_extractor_kwargs=dict(cnn_output_dim=8))),
+    "a2c-state": ("A2C", "state-attention", VECTOR, {}),
+    "recurrent-vector": ("RecurrentPPO", "asf", VECTOR, dict(lstm_hidden_size=6)),
+    "dqn-vector": ("DQN", "asf", VECTOR, {}),
+    "dqn-image": ("DQN", "san-asf", IMAGE, dict(precision="bf16")),
+    "dqn-baseline": ("DQN", "baseline", IMAGE, THIN),
+    "qrdqn-image": (
+        "QRDQN",
+        "sadn",
+        IMAGE,
+        dict(n_quantiles=3, features_extractor_kwargs=dict(features_dim=8, zero_init=True)),
+    ),
+    "sac-vector": ("SAC", "asf", VECTOR, {}),
+    "sac-dict": ("SAC", "san-asf", BOTH, dict(features_extractor_kwargs=dict(cnn_output_dim=8), n_critics=1)),
+    "tqc-vector": ("TQC", "state-attention", VECTOR, dict(n_quantiles=5)),
+    "td3-vector": ("TD3", "asf", VECTOR, {}),
+}
+
+
+def observations(space, size=2):
+    """The same under any version of NumPy."""
+    if isinstance(space, spaces.Dict):
+        return {key: observations(part, size) for key, part in space.spaces.items()}
+    numbers = (np.arange(size * np.prod(space.shape)) ** 3 * 31 // 7 % 256).reshape(size, *space.shape)
+    return (numbers if space.dtype == np.uint8 else numbers / 128 - 1).astype(space.dtype)
+
+
+class Env(gym.Env):
+    def __init__(self, case):
+        algo, _, self.observation_space, _ = CASES[case]
+        self.action_space = spaces.Box(-2, 2, (2,), np.float32) if algo in ("SAC", "TQC", "TD3") else spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+def algorithm_of(case):
+    return getattr(stable_baselines3, CASES[case][0], None) or getattr(sb3_contrib, CASES[case][0])
+
+
+def part_of(policy):
+    """The network that can be saved alone, if there is one."""
+    return next((getattr(policy, name) for name in ("q_net", "quantile_net", "actor") if hasattr(policy, name)), None)
+
+
+@th.no_grad()
+def outputs(network):
+    """A policy's or a part's numbers, by SB3's own methods."""
+    network.set_training_mode(False)
+    obs = network.obs_to_tensor(observations(network.observation_space))[0]
+    if hasattr(network, "lstm_actor"):
+        state = (th.linspace(-1, 1, 12).reshape(1, 2, 6),) * 2
+        logits = network.get_distribution(obs, state, th.zeros(2))[0].distribution.logits
+        return th.cat([logits, network.predict_values(obs, state, th.zeros(2))], dim=1)
+    if hasattr(network, "mlp_extractor"):
+        return th.cat([network.get_distribution(obs).distribution.logits, network.predict_values(obs)], dim=1)
+    network = part_of(network) if hasattr(network, "_build") else network
+    return th.cat(network.get_action_dist_params(obs)[:2], dim=1) if hasattr(network, "log_std") else network(obs).flatten(1)
+
+
+def weights(model):
+    """The first few of each kind of attention."""
+    found = attention(model, observations(model.observation_space), episode_start=np.ones(2))
+    return {name: [list(values.shape), values.ravel()[:12].tolist()] for name, values in found.items()}
+
+
+def save(case, folder):
+    _, name, space, kwargs = CASES[case]
+    algorithm, env = algorithm_of(case), Env(case)
+    policy, kwargs = resolve_policy(name, algorithm, env, dict(net_arch=[8], **kwargs))
+    off_policy = "buffer_size" in algorithm.__init__.__annotations__
+    settings = dict(buffer_size=32, learning_starts=4, batch_size=4) if off_policy else dict(n_steps=8)
+    model = algorithm(policy, env, policy_kwargs=kwargs, seed=0, **settings)
+    if space is VECTOR:
+        # So that the optimiser has a state. An image's would not compress.
+        model.learn(16)
+    with th.no_grad():
+        for parameter in model.policy.parameters():
+            pattern = th.randn(101) * (2 / parameter[0].numel()) ** 0.5 * (0.3 if parameter.ndim == 1 else 1)
+            parameter.copy_(pattern[th.arange(parameter.numel()) % 101].view_as(parameter))
+    with zipfile.ZipFile(folder / f"{case}.zip", "x", zipfile.ZIP_LZMA) as bundle:
+        model.save(saved := io.BytesIO())
+        with zipfile.ZipFile(saved) as source, zipfile.ZipFile(clean := io.BytesIO(), "w") as target:
+            for member in sorted(set(source.namelist()) - {"system_info.txt"}):
+                target.writestr(member, source.read(member))
+        bundle.writestr("model.zip", clean.getvalue())
+        classes = {}
+        for file, network in (("policy.pth", model.policy), ("part.pth", part_of(model.policy))):
+            if network is not None:
+                network.save(saved := io.BytesIO())
+                bundle.writestr(file, saved.getvalue())
+                classes[file] = f"{type(network).__module__}:{type(network).__name__}"
+        expected = {"classes": classes, "outputs": outputs(model.policy).tolist(), "attention": weights(model)}
+        bundle.writestr("expected.json", json.dumps(expected))
+
+
+if __name__ == "__main__":
+    for case in CASES:
+        save(case, Path(sys.argv[1]))
