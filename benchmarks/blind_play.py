@@ -1,31 +1,32 @@
 """Atari scores without looking: at random, and with each agent's average mix of actions: blind_play.py RUN..."""
 
-import contextlib
 import itertools
 import sys
+from typing import Any
 
 import numpy as np
 import torch as th
 from native_scores import ENVS, blind, score
 
-from sb3_attention import NativeAtariVecEnv
-from sb3_attention.explain.play import play
-from sb3_attention.zoo.agent import Agent
+from sb3_attention import NativeAtariVecEnv, load_agent
+from sb3_attention.explain.environment import id_of
+from sb3_attention.explain.play import playing, watch
 
 STEPS = 2000
 
 
-def mix_of(agent: Agent) -> np.ndarray:
+def mix_of(model: Any, env: Any) -> np.ndarray:
     """Each action's mean probability in the agent's own play."""
-    with contextlib.closing(play([agent], seed=0, render=False)) as steps:
-        seen = [step.sights[0].obs for step in itertools.islice(steps, 0, STEPS, 10)]
-    policy = agent.model.policy
+    with playing(model, env, deterministic=False) as player:
+        seen = [step.sights[0].obs for step in itertools.islice(watch([player], 0, render=False), 0, STEPS, 10)]
+    policy = model.policy
     with th.no_grad():
         mix = policy.get_distribution(policy.obs_to_tensor(np.concatenate(seen))[0]).distribution.probs.double().mean(dim=0)
     return (mix / mix.sum()).numpy()
 
 
 if __name__ == "__main__":
-    agents = [Agent.load(path) for path in sys.argv[1:]]
-    for name, agent, mix in [("random play", agents[0], None), *((agent.path, agent, mix_of(agent)) for agent in agents)]:
-        print(f"{name}: {score(blind(agent, mix), NativeAtariVecEnv(agent.env_id, ENVS, seed=1))}", flush=True)
+    agents = {path: load_agent(path) for path in sys.argv[1:]}
+    model, env = agents[sys.argv[1]]
+    for name, mix in [("random play", None), *((path, mix_of(*agent)) for path, agent in agents.items())]:
+        print(f"{name}: {score(blind(model, mix), NativeAtariVecEnv(id_of(env), ENVS, seed=1))}", flush=True)

@@ -8,14 +8,14 @@ import tempfile
 import time
 from unittest.mock import patch
 
+from sb3_attention import load_agent
 from sb3_attention.explain import perturbation, saliency
-from sb3_attention.zoo.agent import Agent
 
 
-def seconds(agent: Agent, obs: object, batch_values: int) -> float:
+def seconds(model: object, obs: object, batch_values: int) -> float:
     with patch.object(perturbation, "BATCH_VALUES", batch_values):
         start = time.perf_counter()
-        saliency(agent.model, obs, method="perturbation")
+        saliency(model, obs, method="perturbation")
         return time.perf_counter() - start
 
 
@@ -37,7 +37,8 @@ if __name__ == "__main__":
             start = time.perf_counter()
             usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
             print(f"{name}, {steps} steps: {time.perf_counter() - start:.0f} s, {usage.ru_maxrss * 1024 / 1e6:.0f} MB")
-    for agent in map(Agent.load, sys.argv[1:]):
-        obs = agent.model.observation_space.sample()
-        ratios = [seconds(agent, obs, 1) / seconds(agent, obs, perturbation.BATCH_VALUES) for _ in range(11)]
-        print(f"{agent.name}: batched perturbation is {statistics.median(ratios):.1f} times as fast")
+    for path in sys.argv[1:]:
+        model = load_agent(path)[0]
+        obs = model.observation_space.sample()
+        ratios = [seconds(model, obs, 1) / seconds(model, obs, perturbation.BATCH_VALUES) for _ in range(11)]
+        print(f"{path}: batched perturbation is {statistics.median(ratios):.1f} times as fast")

@@ -1,14 +1,15 @@
 """Which input each action gates most, at the moments of Wang et al.'s Figure 3: lander_gates.py RUN..."""
 
-import contextlib
 import sys
+from pathlib import Path
 
 import numpy as np
 
+from sb3_attention import load_agent
 from sb3_attention.explain import attention
 from sb3_attention.explain.names import action_names, input_names
-from sb3_attention.explain.play import play
-from sb3_attention.zoo.agent import Agent
+from sb3_attention.explain.play import playing, watch
+from sb3_attention.zoo.agent import locate
 
 EPISODES = 20
 # What the paper says that each action attends to.
@@ -36,27 +37,28 @@ def moments(obs: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def strongest(agent: Agent) -> list[tuple[str, float]]:
+def strongest(path: str) -> list[tuple[str, float]]:
     """For each claim, the input with the largest mean gate, and that gate."""
     seen, episodes = [], 0
-    with contextlib.closing(play([agent], seed=0, render=False)) as steps:
+    model, env = load_agent(path)
+    with playing(model, env, deterministic=True) as player:
+        steps = watch([player], 0, render=False)
         while episodes < EPISODES:
             step = next(steps)
             seen.append(step.sights[0].obs[0])
             episodes += step.game_over
     obs = np.array(seen)
-    gates, during = attention(agent.model, obs)["focus"], moments(obs)
-    actions, inputs = action_names(agent, gates.shape[1]), input_names(agent, step.sights[0].probe())
+    gates, during = attention(model, obs)["focus"], moments(obs)
+    actions, inputs = action_names(env, gates.shape[1]), input_names(env, step.sights[0].probe())
     means = [gates[during[moment], actions.index(action)].mean(axis=0) for moment, action, _ in CLAIMS]
     return [(inputs[mean.argmax()], mean.max()) for mean in means]
 
 
 if __name__ == "__main__":
-    agents = [Agent.load(path) for path in sys.argv[1:]]
-    seeds = [f"Seed {agent.run.args['seed']}" for agent in agents]
+    seeds = [f"Seed {locate(Path(path))[0].args['seed']}" for path in sys.argv[1:]]
     print("|", " | ".join(["Moment", "Action", "The paper", *seeds, "Agree"]), "|")
     print("|" + "---|" * (len(seeds) + 4))
-    for (moment, action, claimed), *found in zip(CLAIMS, *map(strongest, agents), strict=True):
+    for (moment, action, claimed), *found in zip(CLAIMS, *map(strongest, sys.argv[1:]), strict=True):
         agree = f"{sum(name in claimed for name, _ in found)} of {len(found)}"
         print(
             "|", " | ".join([moment, action, ", ".join(claimed), *(f"{name} {gate:.2f}" for name, gate in found), agree]), "|"

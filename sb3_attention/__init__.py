@@ -35,6 +35,7 @@ _MODULES = {
     "policies.upgrade": ("add_attention",),
     "policies.extractors": ("SelfAttentionCNN",),
     "policies.resolve": ("resolve_policy",),
+    "zoo.agent": ("load_agent",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from sb3_attention.policies.q_learning import QRDQNTunedPolicy as QRDQNTunedPolicy
     from sb3_attention.policies.resolve import resolve_policy as resolve_policy
     from sb3_attention.policies.upgrade import add_attention as add_attention
+    from sb3_attention.zoo.agent import load_agent as load_agent
 else:
     __all__ = sorted(_HOMES)
 

@@ -34,6 +34,18 @@ class Quadrants(gym.Env):
         return self.observe(), reward, self.steps == 10, False, {}
 
 
+class Drawn(Quadrants):
+    """Has a colour screen, of which the observation is the `view`. It takes no `render_mode`."""
+
+    def __init__(self, view="whole"):
+        super().__init__()
+        self.view, self.render_mode = view, None if view == "none" else "rgb_array"
+
+    def render(self):
+        screen = (self.frame(self.quadrant)[0].repeat(3, 0).repeat(2, 1)[..., None] * [0.2, 1, 0.5]).astype(np.uint8)
+        return {"whole": screen, "crop": np.pad(screen, [(40, 0), (0, 0), (0, 0)]), "mirror": screen[:, ::-1]}[self.view]
+
+
 class Noise(gym.Env):
     """Random observations and rewards in any spaces."""
 
@@ -98,6 +110,7 @@ def batch(space, size=4):
 
 
 gym.register("Quadrants-v0", Quadrants)
+gym.register("Drawn-v0", Drawn)
 gym.register("Masked-v0", lambda **_: Masked(floats(), spaces.MultiBinary(2)))
 gym.register("PixelBox-v0", lambda **_: Noise(pixels(), floats(2)))
 gym.register("DictChoices-v0", lambda **_: Noise(spaces.Dict(a=pixels(), b=floats()), spaces.MultiDiscrete([2, 3])))

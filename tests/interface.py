@@ -31,8 +31,10 @@ SHORT = ["--eval-freq", "-1", "--seed", "0", "-params", "n_envs:1", "n_steps:8",
 
 
 def exported():
-    for module in map(importlib.import_module, ("sb3_attention", "sb3_attention.nn", "sb3_attention.explain")):
-        yield from ((f"{module.__name__}.{name}", getattr(module, name)) for name in module.__all__)
+    for module in map(
+        importlib.import_module, ("sb3_attention", "sb3_attention.nn", "sb3_attention.explain", "sb3_attention.report")
+    ):
+        yield from ((f"{module.__name__}.{name}", getattr(module, name)) for name in getattr(module, "__all__", ()))
 
 
 def signature(function):

@@ -15,11 +15,8 @@ BLOCKS = [
 @pytest.mark.parametrize("code", BLOCKS)
 def test_the_manuals_python_runs(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(code, names)
-    assert "focus" in names or any(
-        type(part).__module__.startswith("sb3_attention.") for part in names["model"].policy.modules()
-    )
+    # Each block asserts what it shows.
+    exec(code, {"__name__": "__main__"})
 
 
 def test_links_lead_somewhere():

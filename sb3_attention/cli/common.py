@@ -58,9 +58,3 @@ def seed(text: str) -> int:
     if not (text.isdecimal() and int(text) < 2**32):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
     return int(text)
-
-
-def add_agent_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags of the commands that play a run."""
-    parser.add_argument("--env", metavar="ID", help="the environment, for a model outside a run folder")
-    parser.add_argument("--seed", type=seed, default=0, help="default: %(default)s")

@@ -97,7 +97,7 @@ class NativeAtariVecEnv(VecEnv):
         self._openings = [actions.index(ale_py.Action.FIRE), 2] if ale_py.Action.FIRE in actions else []
         observation_space = gym.spaces.Box(0, 255, (frame_stack, screen_size, screen_size), np.uint8)
         super().__init__(n_envs, observation_space, gym.spaces.Discrete(len(actions)))
-        self._t_start = time.time()
+        self.env_id, self._t_start = env_id, time.time()
         self._writers = [
             ResultsWriter(os.path.join(monitor_dir, f"{index}.{Monitor.EXT}"), {"t_start": self._t_start, "env_id": env_id})
             for index in range(n_envs)

@@ -2,24 +2,24 @@
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Image
 
-from sb3_attention.explain import canvas, maps
+from sb3_attention.explain import maps, weights
+from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.probe import Probe
-from sb3_attention.policies.spaces import image_keys
+from sb3_attention.pictures import canvas
 
 _TEXT_FORMATS = ("stdout", "log", "json", "csv")
-_MAX_OBSERVATIONS, _MAX_ROWS = 16, 18
+_MAX_OBSERVATIONS, _MAX_ROWS, _MAX_PRINTED = 16, 18, 20
 
 
 class AttentionCallback(BaseCallback):
     """
     Logs what the policy attends to in the environments' current observations. Training is not affected.
 
-    Under ``attention/`` it records pictures, each kind of attention's entropy (1 is even, 0 is all on one place),
-    and ``action_spread``: the mean distance of a gate from the actions' mean, relative to the gates' size.
+    Under ``attention/`` it records pictures, each kind of attention's entropy (1 is uniform, 0 is all on one place),
+    and ``action_spread``: the mean distance of an action's weights from the actions' mean, relative to their size.
 
     :param log_freq: The number of timesteps between records.
     :param key: The key of a Dict observation to draw. The default is its first image.
@@ -41,39 +41,44 @@ class AttentionCallback(BaseCallback):
         return True
 
     def _probe(self) -> Probe:
-        space, key = self.model.observation_space, self.key
-        if key is None and isinstance(space, spaces.Dict):
-            key = [*image_keys(space, not self.model.policy.normalize_images), *space.spaces][0]
+        key = self.key or maps.default_key(self.model.policy)
         state, starts = getattr(self.model, "_last_lstm_states", None), self.model._last_episode_starts
         probe = Probe(self.model, self.model._last_obs, "action", state, starts, self.locals.get("action_masks"), key)
         return probe.rows(slice(_MAX_OBSERVATIONS))
 
     def _record(self, probe: Probe) -> None:
-        found = maps.read_attention(probe)
-        for name, values in found.items():
-            rows = th.as_tensor(values).flatten(2)
-            entropy = th.special.entr(rows / rows.sum(dim=2, keepdim=True).clamp_min(1e-30)).sum(dim=2).mean()
-            self.logger.record(f"attention/{name}_entropy", float(entropy / np.log(max(rows.shape[2], 2))))
-        if "focus" in found:
-            gates = found["focus"]
-            self.logger.record(
-                "attention/action_spread", float(np.abs(gates - gates.mean(1, keepdims=True)).mean() / gates.mean())
-            )
-            shown, scale = gates[0, :_MAX_ROWS], canvas.Scale(gates[0], centred=False)
-            if shown.ndim == 3:
-                picture = canvas.row(
-                    [canvas.captioned(scale.paint(gate, (112, 112)), f"action {i}") for i, gate in enumerate(shown)]
-                )
-            else:
-                picture = canvas.captioned(
-                    scale.paint(shown, (max(480, shown.shape[1]), 32 * len(shown))), "a row for each action"
-                )
-            self._record_picture("focus", canvas.column([picture, scale.bar("gate")]))
+        for name, reading in weights.observe(probe).items():
+            rows = reading.values.flatten(1 + len(reading.marker.per)).abs()
+            entropy = th.special.entr(rows / rows.sum(dim=-1, keepdim=True).clamp_min(1e-30)).sum(dim=-1).mean()
+            # SB3 cuts the keys of its printed table short, and raises if two then clash.
+            printed = ("stdout", "log") if len(name) > _MAX_PRINTED else None
+            self.logger.record(f"attention/{name}_entropy", float(entropy / np.log(max(rows.shape[-1], 2))), printed)
+            if "action" in reading.marker.per:
+                spread = (reading.values - reading.marker.shared(reading.values)).abs().mean() / reading.values.mean()
+                self.logger.record("attention/action_spread", float(spread))
+            if not (reading.is_self_attention and reading.grid):
+                self._record_picture(name, _picture(reading))
         first = probe.rows(slice(1))
-        for method in ("grad-cam", "attention"):
-            if probe.is_image and method in maps.available_methods(probe):
-                values = canvas.stretched(maps.saliency_of(first, method, first.choose())[0].cpu().numpy())
-                self._record_picture(method, canvas.in_red(canvas.backdrop(maps.frames_of(first)[-1], 252), values))
+        for method in {"grad-cam", "attention"}.intersection(maps.available_methods(first)) if probe.is_image else ():
+            values = canvas.stretched(maps.saliency_of(first, method, first.choose())[0].cpu().numpy())
+            frame = maps.frames_of(first, stacked_frames(self.training_env))[-1]
+            self._record_picture(method, canvas.in_red(canvas.backdrop(frame, 252), values))
 
     def _record_picture(self, name: str, picture: canvas.Picture) -> None:
         self.logger.record(f"attention/{name}", Image(np.array(picture), "HWC"), exclude=_TEXT_FORMATS)
+
+
+def _picture(reading: weights.Reading) -> canvas.Picture:
+    """The first observation's weights: a map for each asker, or one matrix."""
+    rows = reading.rows[0, :_MAX_ROWS].cpu().numpy()
+    asker = next((each for each in reading.marker.per if each != "head"), None) if len(rows) > 1 else None
+    scale = canvas.Scale(rows, centred=False)
+    if reading.grid and reading.span:
+        tiles = [scale.paint(row[reading.span].reshape(reading.grid), (112, 112)) for row in rows]
+        picture = canvas.row(
+            [canvas.captioned(tile, f"{asker} {i}" if asker else "positions") for i, tile in enumerate(tiles)]
+        )
+    else:
+        caption = f"{reading.marker.over} across" + (f", a row for each {asker}" if asker else "")
+        picture = canvas.captioned(scale.paint(rows, (max(480, rows.shape[1]), 32 * len(rows))), caption)
+    return canvas.column([picture, scale.bar("weight")])

@@ -1,6 +1,5 @@
 """Does a map reflect the decision, and does the agent use its attention?"""
 
-import contextlib
 import copy
 import itertools
 import math
@@ -12,73 +11,117 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from scipy import integrate, stats
+from stable_baselines3.common.base_class import BaseAlgorithm
 from torch.nn import functional as F
 
+from sb3_attention.errors import InputError
 from sb3_attention.explain import maps, weights
-from sb3_attention.explain.play import Sight, play
+from sb3_attention.explain.environment import id_of
+from sb3_attention.explain.knock_outs import KNOCK_OUTS, applying_to, knocked_out
+from sb3_attention.explain.marks import copy_marks
+from sb3_attention.explain.play import Sight, playing, watch
 from sb3_attention.explain.probe import Probe
-from sb3_attention.zoo.agent import Agent
-from sb3_attention.zoo.evaluation import play_episodes
+from sb3_attention.explain.verdict import CheckResult
+from sb3_attention.policies.heads import policy_of
+from sb3_attention.policies.resolve import policy_name
 
 FRACTIONS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
 # Neighbouring steps are nearly the same observation.
 SAMPLE_EVERY = 10
-# A change in the decision below this is called small, and a rank correlation above this is called alike.
-SMALL_CHANGE, ALIKE = 0.05, 0.5
 
 
 def check(
-    agent: Agent,
+    model: Any,
+    env: Any,
     samples: int = 100,
     episodes: int = 10,
     max_steps: int = 5000,
-    seed: int = 0,
+    *,
     key: str | None = None,
+    deterministic: bool = True,
+    seed: int = 0,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
-) -> dict[str, Any]:
+) -> CheckResult:
     """
+    Test whether an agent's maps reflect its decisions, and whether it needs its observations and its attention.
+
+    The model and any normalisation statistics stay as they were.
+
+    :param model: An SB3 model or its policy, with or without attention.
+    :param env: A Gymnasium environment or a ``VecEnv``, wrapped as in training. Several at once are quicker.
     :param samples: The number of observations from the agent's own play on which maps and decisions are compared.
     :param episodes: The number of episodes behind each return.
     :param max_steps: The step at which an episode is cut short.
+    :param key: The key of a Dict observation whose maps to test. The default is its only image, or its only key.
+    :param deterministic: Play by the best action, as ``evaluate_policy`` does, and judge decisions by that alone.
+    :param on_progress: Gets the tests done and their total.
     """
-    with contextlib.closing(play([agent], seed, render=False)) as game:  # type: ignore[type-var]
-        sights = [step.sights[0] for step in itertools.islice(game, 0, samples * SAMPLE_EVERY, SAMPLE_EVERY)]
-    sight = _batched(sights)
-    probe, untrained = sight.probe(key=key), Sight(_untrained(agent, seed), sight.obs, sight.context).probe(key=key)
-    methods, knock_outs = maps.available_methods(probe), weights.knock_outs(probe.policy)
-    result: dict[str, Any] = {"model": str(agent.path), "env": agent.env_id, "policy": agent.name, "samples": samples}
-    result |= {"episodes": episodes, "fractions": list(FRACTIONS), "methods": {}, "knock_outs": {}}
-    ticks = itertools.count(1)
-    total = len(methods) + len(knock_outs) + bool(knock_outs)
+    check_sizes(samples, episodes, max_steps)
+    with playing(model, env, deterministic) as player:
+        steps = itertools.islice(watch([player], seed, render=False), 0, samples * SAMPLE_EVERY, SAMPLE_EVERY)
+        sight = _batched([step.sights[0] for step in steps])
+        probe, untrained = sight.probe(key=key), Sight(_untrained(model, seed), sight.obs, sight.context).probe(key=key)
+        result: dict[str, Any] = {"model": None, "env": id_of(player.env), "policy": policy_name(probe.policy)}
+        result |= {"samples": samples, "episodes": episodes, "deterministic": deterministic, "fractions": list(FRACTIONS)}
+        result |= {"methods": {}, "knock_outs": {}}
 
-    with probe.undisturbed(), untrained.undisturbed():
-        choice, decision = probe.choose(), probe.decision(probe.outputs())
-        # Deleting means nothing for a one-hot observation.
-        random = deletion(probe, _random_maps(probe, seed)) if "perturbation" in methods else None
-        for method in methods:
-            ours, theirs = (maps.saliency_of(each, method, choice) for each in (probe, untrained))
-            result["methods"][method] = {"untrained_correlation": _rank_correlation(ours, theirs)}
-            if random is not None:
-                result["methods"][method] |= _against_random(deletion(probe, ours), random)
-            on_progress(next(ticks), total)
-        if knock_outs:
-            intact = play_episodes(agent, episodes, seed, max_steps)
-            result["returns"] = intact
-            on_progress(next(ticks), total)
-        for name in knock_outs:
-            with weights.knocked_out(probe.policy, name):
-                change = _distance(probe, decision, probe.decision(probe.outputs()))
-                returns = play_episodes(agent, episodes, seed, max_steps)
-            result["knock_outs"][name] = {
-                "decision_change": float(change.mean()),
-                "returns": returns,
-                "return_change": _interval(np.subtract(returns, intact)),
-            }
-            on_progress(next(ticks), total)
-    return result | {"verdict": _verdict(result["knock_outs"])}
+        with probe.undisturbed(), untrained.undisturbed():
+            methods, knock_outs = maps.available_methods(probe), _knock_outs(probe)
+            ticks, total = itertools.count(1), len(methods) + len(knock_outs) + 2
+
+            def played(intact: list[float] | None = None, shown: Callable[[int], Any] | None = None) -> dict[str, Any]:
+                returns = player.episodes(episodes, seed, max_steps, shown)
+                on_progress(next(ticks), total)
+                return {"returns": returns} | ({"return_change": _interval(np.subtract(returns, intact))} if intact else {})
+
+            choice, decision = probe.choose(), probe.decision(probe.outputs(), deterministic)
+            # Deleting means nothing for a one-hot observation.
+            random = deletion(probe, _random_maps(probe, seed), deterministic) if "perturbation" in methods else None
+            for method in methods:
+                ours = maps.saliency_of(probe, method, choice)
+                # A layer that was put in after the model was built is not in its twin.
+                theirs = (
+                    maps.saliency_of(untrained, method, choice) if method in maps.available_methods(untrained) else 0 * ours
+                )
+                result["methods"][method] = {"untrained_correlation": _rank_correlation(ours, theirs)}
+                if random is not None:
+                    result["methods"][method] |= _against_random(deletion(probe, ours, deterministic), random)
+                on_progress(next(ticks), total)
+            result |= played()
+            result["blind"] = played(result["returns"], _at_random(sight.obs, samples, seed))
+            for name in knock_outs:
+                with knocked_out(model, name):
+                    change = _distance(probe, decision, probe.decision(probe.outputs(), deterministic))
+                    result["knock_outs"][name] = {"decision_change": float(change.mean())} | played(result["returns"])
+    return CheckResult(result)
 
 
-def deletion(probe: Probe, saliency: th.Tensor) -> np.ndarray:
+def check_sizes(samples: int, episodes: int, max_steps: int) -> None:
+    if not (2 <= samples <= 2000 and 2 <= episodes <= 200 and max_steps >= 1):
+        raise InputError("samples must be from 2 to 2,000, episodes from 2 to 200, and max_steps at least 1.")
+
+
+def _knock_outs(probe: Probe) -> list[str]:
+    """Those that change any attention that the actor uses."""
+    readings = weights.observe(probe.rows(slice(1)), every_key=True).values()
+    found = {
+        name for each in readings for name in applying_to(each.marker) if name != "action-gates" or each.differs_by_action
+    }
+    return [name for name in KNOCK_OUTS if name in found]
+
+
+def _at_random(obs: Any, size: int, seed: int) -> Callable[[int], Any]:
+    """Blindness: observations from other moments. A blank would also stop a greedy agent from varying its actions."""
+    generator = np.random.default_rng(seed)
+
+    def shown(count: int) -> Any:
+        index = generator.integers(size, size=count)
+        return {key: part[index] for key, part in obs.items()} if isinstance(obs, dict) else obs[index]
+
+    return shown
+
+
+def deletion(probe: Probe, saliency: th.Tensor, deterministic: bool) -> np.ndarray:
     """
     [B, fractions]: how far the decision moves as the most salient part of the input is deleted.
 
@@ -86,15 +129,15 @@ def deletion(probe: Probe, saliency: th.Tensor) -> np.ndarray:
     """
     inputs = (probe.images if probe.is_image else probe.inputs).float()
     # Grad-CAM is zero over large areas. Break ties at random, not in reading order.
-    values = saliency.flatten(1)
+    values = saliency.flatten(1).cpu()
     shuffle = th.randperm(values.shape[1], generator=th.Generator().manual_seed(0))
     ranks = shuffle[values[:, shuffle].argsort(dim=1, descending=True, stable=True)].argsort(dim=1)
     ranks = ranks.reshape(probe.size, 1, *inputs.shape[2:]) if probe.is_image else ranks.reshape(inputs.shape)
-    decision, changes = probe.decision(probe.outputs()), []
+    ranks, decision, changes = ranks.to(inputs.device), probe.decision(probe.outputs(), deterministic), []
     for fraction in FRACTIONS:
         deleted = th.where(ranks < round(fraction * values.shape[1]), inputs.mean(dim=0), inputs)
-        changes.append(_distance(probe, decision, probe.decision(probe.outputs(deleted))))
-    return th.stack(changes, dim=1).numpy()
+        changes.append(_distance(probe, decision, probe.decision(probe.outputs(deleted), deterministic)))
+    return th.stack(changes, dim=1).cpu().numpy()
 
 
 def _distance(probe: Probe, first: th.Tensor, second: th.Tensor) -> th.Tensor:
@@ -134,16 +177,25 @@ def _rank_correlation(first: th.Tensor, second: th.Tensor) -> float | None:
     """Spearman's, averaged over the observations on which neither map is flat."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", stats.ConstantInputWarning)
-        each = np.array([stats.spearmanr(a, b).statistic for a, b in zip(first.flatten(1), second.flatten(1), strict=True)])
+        pairs = zip(first.flatten(1).cpu(), second.flatten(1).cpu(), strict=True)
+        each = np.array([stats.spearmanr(a, b).statistic for a, b in pairs])
     return float(np.nanmean(each)) if np.isfinite(each).any() else None
 
 
-def _untrained(agent: Agent, seed: int) -> Any:
+def _untrained(model: Any, seed: int) -> Any:
     """The same architecture, freshly initialised. Not from the training seed, whose start the agent still resembles."""
-    twin = copy.copy(agent.model)
-    twin.seed = ((agent.model.seed or 0) + seed + 1) % 2**32
-    twin._setup_model()
-    return twin
+    th.manual_seed(((getattr(model, "seed", None) or 0) + seed + 1) % 2**32)
+    policy = policy_of(model)
+    # Copies, because the arguments may hold a trained module, which building would initialise afresh.
+    if isinstance(model, BaseAlgorithm):
+        twin = copy.copy(model)
+        twin.seed, twin.policy_kwargs = None, copy.deepcopy(model.policy_kwargs)
+        twin._setup_model()
+        fresh = twin.policy
+    else:
+        fresh = type(policy)(**copy.deepcopy(policy._get_constructor_parameters()))
+    copy_marks(policy, fresh)
+    return fresh.to(policy.device)
 
 
 def _batched(sights: Sequence[Sight]) -> Sight:
@@ -156,14 +208,3 @@ def _batched(sights: Sequence[Sight]) -> Sight:
         return None if parts[0] is None else np.concatenate(parts)
 
     return Sight(sights[0].model, joined([sight.obs for sight in sights]), joined([sight.context for sight in sights]))
-
-
-def _verdict(knock_outs: dict[str, Any]) -> str:
-    if not knock_outs:
-        return "This agent has no attention to use."
-    harmful = [name for name, found in knock_outs.items() if found["return_change"]["high"] < 0]
-    if harmful:
-        return f"Yes: its return falls with {' and with '.join(weights.KNOCK_OUTS[name] for name in harmful)}."
-    if max(found["decision_change"] for found in knock_outs.values()) >= SMALL_CHANGE:
-        return "Partly: its attention changes its decisions, but these episodes show no loss of return without it."
-    return "No sign of it: without its attention it decides much the same, and these episodes show no loss of return."

@@ -1,25 +1,67 @@
 """Grad-CAM (Manchin et al. 2019, Eq. 1 and 2) and HiResCAM."""
 
-from itertools import pairwise
+import contextlib
+import itertools
+from typing import Any, NamedTuple
 
 import torch as th
 from torch import nn
 
+from sb3_attention.errors import InputError
+from sb3_attention.explain.marks import layers_named
 from sb3_attention.explain.probe import Probe
-from sb3_attention.nn import SelfAttention2d
+from sb3_attention.nn.foreign import has_weights
 
-_ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh)
+_ACTIVATIONS = (nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Mish, nn.Tanh)
 
 
-def last_map_layer(probe: Probe) -> nn.Module | None:
-    """The activation after the torso's last convolution, or that convolution if none follows it."""
-    blocks = {part for module in probe.torso.modules() if isinstance(module, SelfAttention2d) for part in module.modules()}
-    layers = [module for module in probe.torso.modules() if module not in blocks and not isinstance(module, nn.BatchNorm2d)]
+class Output(NamedTuple):
+    """One call of a layer, which may have several in a pass, and the [C, h, w] that it gave."""
+
+    layer: nn.Module
+    call: int
+    shape: tuple[int, ...]
+
+
+def last_map(probe: Probe) -> Output | None:
+    """The probe's ``layer``, or else the last convolution, activation or attention block that gives more than one position."""
+    if not probe.is_image:
+        return None
+    if probe.layer is not None:
+        named = _outputs(probe, layers_named(probe.policy, probe.layer))
+        if not named or named[-1].shape[1:] == (1, 1):
+            raise InputError(f"The layer {probe.layer!r} gives no map with more than one position for this {probe.target}.")
+        return named[-1]
+    layers = list(probe.torso.modules())
+    blocks = [layer for layer in layers[1:] if _is_block(layer)]
+    inside = {part for block in blocks for part in block.modules()} - set(blocks)
+    kinds = [layer for layer in layers if layer not in inside and isinstance(layer, (nn.Conv2d, *_ACTIVATIONS))]
     found = None
-    for layer, following in pairwise([*layers, None]):
-        if isinstance(layer, nn.Conv2d):
-            found = following if isinstance(following, _ACTIVATIONS) else layer
-    return found if probe.is_image else None
+    for output in _outputs(probe, [*kinds, *blocks]):
+        # One channel is a gate's score. An activation with other channels than its convolution has them last.
+        channels = output.shape[0] if isinstance(output.layer, nn.Conv2d) else found and found.shape[0]
+        if output.shape[0] == channels != 1 and output.shape[1:] != (1, 1):
+            found = output
+    return found
+
+
+def _is_block(layer: nn.Module) -> bool:
+    return not isinstance(layer, nn.Sequential) and any(map(has_weights, layer.children()))
+
+
+def _outputs(probe: Probe, layers: list[nn.Module]) -> list[Output]:
+    outputs, calls = [], {layer: itertools.count() for layer in layers}
+
+    def note(layer: nn.Module, _inputs: Any, output: Any) -> None:
+        call = next(calls[layer])
+        if isinstance(output, th.Tensor) and output.ndim == 4 and len(output) == 1:
+            outputs.append(Output(layer, call, tuple(output.shape[1:])))
+
+    with contextlib.ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(note))
+        probe.rows(slice(1)).outputs()
+    return outputs
 
 
 def class_activation(probe: Probe, choices: th.Tensor, pool: bool) -> th.Tensor:
@@ -28,23 +70,22 @@ def class_activation(probe: Probe, choices: th.Tensor, pool: bool) -> th.Tensor:
 
     :param pool: Weigh a channel by its mean gradient (Grad-CAM), or each position by its own (HiResCAM).
     """
-    activations = []
+    chosen, calls, activations = last_map(probe), itertools.count(), []
+    assert chosen is not None
 
     def cut(_module: nn.Module, _inputs: object, output: th.Tensor) -> th.Tensor:
-        if output.ndim != 4:
+        if next(calls) != chosen.call:
             return output
         # The backward pass ends here, so it is short and works on frozen networks too.
         activations.append(output.detach().requires_grad_())
-        return activations[-1].clone()
+        return activations[0].clone()
 
-    layer = last_map_layer(probe)
-    assert layer is not None
     # Copies, because tensors made in inference mode cannot enter a graph.
-    with layer.register_forward_hook(cut), th.enable_grad():
+    with chosen.layer.register_forward_hook(cut), th.enable_grad():
         outputs = probe.rows(th.arange(probe.size)).outputs()
     maps = []
     for choice in choices.unbind(1):
-        (gradient,) = th.autograd.grad(outputs, activations[-1], choice, retain_graph=True)
+        (gradient,) = th.autograd.grad(outputs, activations[0], choice, retain_graph=True)
         weight = gradient.mean(dim=(2, 3), keepdim=True) if pool else gradient
-        maps.append((weight * activations[-1]).sum(dim=1).relu())
+        maps.append((weight * activations[0]).sum(dim=1).relu())
     return th.stack(maps, dim=1)

@@ -1,15 +1,20 @@
 """``attention`` and ``saliency``."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain import gradients, perturbation, weights
+from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.probe import Probe
+from sb3_attention.policies.heads import RecurrentHeads, policy_of
+from sb3_attention.policies.spaces import image_keys
 from sb3_attention.registry import METHODS
 
 _BATCH = 128
@@ -31,18 +36,16 @@ def attention(
 
     :return: ``"focus"``: [B, A, D] over features or [B, A, h, w] over positions, with A = 1 for State Attention.
         ``"conv1"`` and ``"conv2"``: [B, N, N] for each self-attention block, with a row for each query position.
+        Any other weights are under their module's path, in the shape in which they passed through it.
+        Those of a ``MultiheadAttention`` are [B, heads, queries, keys].
     """
-    policy = getattr(model, "policy", model)
-    if (
-        key is None
-        and isinstance(policy.observation_space, spaces.Dict)
-        and "self-attention" not in weights.knock_outs(policy)
-    ):
-        # The gates cover every key.
-        key = next(iter(policy.observation_space.spaces))
+    space = policy_of(model).observation_space
+    every_key = key is None and isinstance(space, spaces.Dict)
+    key = default_key(policy_of(model)) if every_key else key
     probe = Probe(model, obs, "action", state, episode_start, action_masks, key)
+    _warn_of_missing_state(probe, episode_start)
     with probe.undisturbed():
-        return read_attention(probe)
+        return {name: reading.as_given().cpu().numpy() for name, reading in weights.observe(probe, every_key).items()}
 
 
 def saliency(
@@ -58,6 +61,7 @@ def saliency(
     episode_start: np.ndarray | None = None,
     action_masks: np.ndarray | None = None,
     key: str | None = None,
+    layer: str | None = None,
 ) -> np.ndarray:
     """
     Which parts of an observation matter to a score. The model is left exactly as it was.
@@ -69,23 +73,38 @@ def saliency(
         In other spaces than Discrete it is the index of one logit or dimension.
     :param target: ``"action"``, or ``"value"`` for the value estimate.
     :param per_frame: Perturb each of the stacked frames apart.
-    :param n_frames: How many frames are stacked. The default is a third of the channels if that is whole, else all.
+    :param n_frames: How many frames are stacked. The default is what the model's environment stacks. Without one, it is
+        a third of the channels if that is whole, and else all of them.
     :param state: A recurrent policy's state, as in ``predict``. So are ``episode_start`` and ``action_masks``.
     :param key: The key of a Dict observation. The default is its only image, or its only key.
+    :param layer: For Grad-CAM and HiResCAM, the layer whose map to weigh, by the end of its path. For ``"attention"``,
+        a key of :func:`attention`.
     :return: [B, H, W], [B, frames, H, W] with ``per_frame``, or [B, D] over a vector.
         Each observation's map is divided by its maximum.
     """
-    probe = Probe(model, obs, target, state, episode_start, action_masks, key)
+    probe = Probe(model, obs, target, state, episode_start, action_masks, key, layer)
+    _warn_of_missing_state(probe, episode_start)
+    if per_frame and n_frames is None and getattr(model, "env", None) is not None:
+        n_frames = stacked_frames(model.env)
     with probe.undisturbed():
         frames = count_frames(probe, n_frames) if per_frame else None
+        check_method(probe, method, per_frame)
         return saliency_of(probe, method, probe.choose(action), frames).cpu().numpy()
 
 
-def read_attention(probe: Probe) -> dict[str, np.ndarray]:
-    blocks = weights.blocks(probe)
-    return {
-        name: (blocks[name].weights(x) if name in blocks else x).cpu().numpy() for name, x in weights.observe(probe).items()
-    }
+def default_key(policy: Any) -> str | None:
+    """A Dict's first image, or else its first key."""
+    space = policy.observation_space
+    return [*image_keys(space, not policy.normalize_images), *space.spaces][0] if isinstance(space, spaces.Dict) else None
+
+
+def _warn_of_missing_state(probe: Probe, episode_start: np.ndarray | None) -> None:
+    if isinstance(probe.heads, RecurrentHeads) and probe.state is None and not np.all(episode_start):
+        warnings.warn(
+            "A recurrent policy with no state= is explained as at an episode's first step. Pass the state that went "
+            "into predict, or use record(), which keeps it along the episode.",
+            stacklevel=3,
+        )
 
 
 def count_frames(probe: Probe, n_frames: int | None = None) -> int:
@@ -100,42 +119,44 @@ def count_frames(probe: Probe, n_frames: int | None = None) -> int:
 def frames_of(probe: Probe, n_frames: int | None = None) -> np.ndarray:
     """The first observation's stacked frames in grey, oldest first: uint8 [frames, H, W]."""
     image = probe.images[0].float().cpu().numpy()
-    if probe.inputs.is_floating_point():
+    if not is_image_space(probe.space):
         image = 255 * (image - image.min()) / (np.ptp(image) or 1)
     return image.reshape(count_frames(probe, n_frames), -1, *image.shape[1:]).mean(axis=1).round().astype(np.uint8)
 
 
+def _why_not(probe: Probe, method: str) -> str:
+    """Empty if the method works on this policy, observation and target."""
+    if method == "perturbation":
+        return (
+            "" if isinstance(probe.space, spaces.Box | spaces.MultiBinary) else "a discrete observation has no parts to remove"
+        )
+    if method in ("grad-cam", "hires-cam"):
+        return "" if gradients.last_map(probe) else "it needs an image, and a convolution that leaves more than one position"
+    if method != "attention":
+        return "it is unknown"
+    first = probe.rows(slice(1))
+    if weights.on_inputs(first):
+        return ""
+    if others := weights.observe(first):
+        return f"its attention ({', '.join(others)}) lies on channels or learned features, not on its input"
+    if probe.target == "value":
+        return "no attention serves the value (the critic never sees a gate)"
+    return "it has no attention, or none that is marked with AttentionWeights or mark_attention"
+
+
 def available_methods(probe: Probe) -> list[str]:
-    """The methods that work on this policy, observation and target."""
-    has_map = gradients.last_map_layer(probe) is not None
-    works = {
-        "grad-cam": has_map,
-        "hires-cam": has_map,
-        "perturbation": isinstance(probe.space, spaces.Box | spaces.MultiBinary),
-        "attention": weights.gates_on_inputs(probe) is not None or bool(weights.blocks(probe)),
-    }
-    return [method for method in METHODS if works[method]]
+    return [method for method in METHODS if not _why_not(probe.at_layer(None), method)]
 
 
 def check_method(probe: Probe, method: str, per_frame: bool = False) -> None:
-    available = available_methods(probe)
-    if method not in available:
-        reasons = {
-            "perturbation": "a discrete observation has no parts to remove",
-            "attention": "no attention lies on its input"
-            + (
-                " (the critic never sees a gate)"
-                if probe.target == "value"
-                else " (there is none, or it is on learned features)"
-            ),
-            **dict.fromkeys(["grad-cam", "hires-cam"], "it needs an image and a convolution"),
-        }
+    if reason := _why_not(probe, method):
+        available = available_methods(probe)
         instead = f"Use {' or '.join(map(repr, available))}." if available else "No method does."
-        raise InputError(
-            f"The method {method!r} does not work on this policy: {reasons.get(method, 'it is unknown')}. {instead}"
-        )
+        raise InputError(f"The method {method!r} does not work on this policy: {reason}. {instead}")
     if per_frame and method != "perturbation":
         raise InputError("Only the method 'perturbation' can tell the frames apart: the first convolution merges them.")
+    if probe.layer is not None and method == "perturbation":
+        raise InputError("The method 'perturbation' changes the observation, and takes no layer.")
 
 
 def coarse_maps(probe: Probe, method: str, choices: th.Tensor, n_frames: int | None = None) -> th.Tensor:
@@ -152,7 +173,6 @@ def coarse_maps(probe: Probe, method: str, choices: th.Tensor, n_frames: int | N
 
 def saliency_of(probe: Probe, method: str, choice: th.Tensor, n_frames: int | None = None) -> th.Tensor:
     """One choice's maps, at the size of the input and from 0 to 1."""
-    check_method(probe, method, n_frames is not None)
     chunks = [slice(start, start + _BATCH) for start in range(0, probe.size, _BATCH)]
     maps = th.cat([coarse_maps(probe.rows(chunk), method, choice[chunk], n_frames)[:, 0] for chunk in chunks])
     if probe.is_image:

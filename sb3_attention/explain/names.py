@@ -1,13 +1,14 @@
 """What to call an environment's actions and inputs."""
 
-import contextlib
 from collections.abc import Sequence
 
+import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
+from sb3_attention.explain.environment import id_of, stacked_frames
 from sb3_attention.explain.probe import Probe
-from sb3_attention.zoo.agent import Agent
 
 _LANDER = ["x", "y", "x velocity", "y velocity", "angle", "angular velocity", "left leg", "right leg"]
 # By the start of the id: inputs, discrete actions, continuous actions. From Gymnasium's documentation.
@@ -24,33 +25,37 @@ _KNOWN: dict[str, tuple[list[str], list[str], list[str]]] = {
 }
 
 
-def _known(agent: Agent) -> tuple[list[str], list[str], list[str]]:
-    return next((names for start, names in _KNOWN.items() if agent.env_id.startswith(start)), ([], [], []))
+def _known(env: VecEnv) -> tuple[list[str], list[str], list[str]]:
+    return next((names for start, names in _KNOWN.items() if id_of(env).startswith(start)), ([], [], []))
 
 
-def action_names(agent: Agent, count: int, given: Sequence[str] | None = None) -> list[str]:
+def action_names(env: VecEnv, count: int, given: Sequence[str] | None = None) -> list[str]:
     """A name for each of the policy's ``count`` outputs."""
     if given:
         return _checked(given, count, "--action-names")
-    with contextlib.closing(agent.make_env(0)) as env:
-        if env.has_attr("get_action_meanings"):
-            names = env.env_method("get_action_meanings")[0]
-        else:
-            names = _known(agent)[2 if isinstance(env.action_space, spaces.Box) else 1]
+    if env.has_attr("get_action_meanings"):
+        names = env.env_method("get_action_meanings", indices=0)[0]
+    else:
+        names = _known(env)[2 if isinstance(env.action_space, spaces.Box) else 1]
     return list(names) if len(names) == count else [f"action {index}" for index in range(count)]
 
 
-def input_names(agent: Agent, probe: Probe, given: Sequence[str] | None = None) -> list[str]:
+def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None = None) -> list[str]:
     """A name for each input of a vector. An image has none."""
-    count = 0 if probe.is_image else spaces.flatdim(probe.space)
+    count, shape = 0 if probe.is_image else spaces.flatdim(probe.space), probe.space.shape or ()
     if given:
         return _checked(given, count, "--state-names")
-    names, stack = _known(agent)[0], agent.run.config.get("frame_stack") or 1
-    names = [f"{name} t-{age}" if age else name for age in reversed(range(stack)) for name in names]
-    return names if len(names) == count else [f"input {index}" for index in range(count)]
+    ages = reversed(range(stacked_frames(env) or 1))
+    names = [f"{name} t-{age}" if age else name for age in ages for name in _known(env)[0]]
+    if len(names) == count:
+        return names
+    if len(shape) == 2 and isinstance(probe.space, spaces.Box):
+        return [f"row {row}, input {column}" for row, column in np.ndindex(shape)]
+    return [f"input {index}" for index in range(count)]
 
 
 def _checked(names: Sequence[str], count: int, flag: str) -> list[str]:
     if len(names) != count:
-        raise InputError(f"{flag} needs {count} names for this agent, and {len(names)} were given.")
+        argument = flag.strip("-").replace("-", "_")
+        raise InputError(f"{flag} (or {argument}=) needs {count} names for this agent, and {len(names)} were given.")
     return list(names)

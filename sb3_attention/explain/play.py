@@ -1,20 +1,31 @@
-"""Playing, while keeping what an explanation of each step needs."""
+"""Playing a live model in any environment, and leaving the model as it was."""
 
 import contextlib
+import copy
 import itertools
-from collections.abc import Iterator, Sequence
+import random
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch as th
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize, is_vecenv_wrapped
 
 from sb3_attention.errors import InputError
+from sb3_attention.explain.environment import screen_of, shares_with
 from sb3_attention.explain.probe import Probe
-from sb3_attention.policies.heads import is_recurrent
-from sb3_attention.zoo.agent import Agent
+from sb3_attention.policies.heads import evaluating, policy_of
+from sb3_attention.policies.normalisation import layers_of, was_normalised
+from sb3_attention.policies.spaces import check_fit
 
 
 @dataclass
@@ -25,8 +36,8 @@ class Sight:
     obs: Any
     context: dict[str, Any]
 
-    def probe(self, target: str = "action", key: str | None = None) -> Probe:
-        return Probe(self.model, self.obs, target, key=key, **self.context)
+    def probe(self, target: str = "action", key: str | None = None, layer: str | None = None) -> Probe:
+        return Probe(self.model, self.obs, target, key=key, layer=layer, **self.context)
 
 
 @dataclass
@@ -41,58 +52,150 @@ class Step:
     game_over: bool
 
 
-class _Seat:
-    """An agent in an environment of its own, since runs can differ in normalisation and frame stack."""
+def fitted(model: Any, env: Any) -> VecEnv:
+    """The environment as the model's own was wrapped. It is refused if it does not fit."""
+    if not isinstance(env, gym.Env | VecEnv):
+        raise InputError(f"Expected a Gymnasium environment or a VecEnv, not a {type(env).__name__}. See gymnasium.make.")
+    wrapped = BaseAlgorithm._wrap_env(env if isinstance(env, VecEnv) else DummyVecEnv([lambda: env]))
+    policy = policy_of(model)
+    try:
+        check_fit(policy.observation_space, wrapped.observation_space, "observations")
+        check_fit(policy.action_space, wrapped.action_space, "actions")
+    except InputError as error:
+        raise InputError(f"The environment does not fit the model. {error}. Wrap it as it was in training.") from error
+    return wrapped
 
-    def __init__(self, agent: Agent, env: VecEnv) -> None:
-        self.agent, self.env = agent, env
-        self.obs: Any = env.reset()
-        self.starts = np.ones(1, dtype=bool)
+
+class Player:
+    """A model in an environment, with its recurrent state. Get one from :func:`playing`."""
+
+    def __init__(self, model: Any, env: VecEnv, deterministic: bool) -> None:
+        self.model, self.policy, self.env, self.deterministic = model, policy_of(model), env, deterministic
+        # DQN explores by sampling its action space, which has a generator of its own.
+        self._actor = copy.copy(model)
+        self._actor.action_space = copy.deepcopy(model.action_space)
+        self._is_masked = isinstance(self.policy, MaskableActorCriticPolicy) and is_masking_supported(env)
+        self._has_monitors = env.env_is_wrapped(Monitor)[0]
+        self._is_monitored = self._has_monitors or is_vecenv_wrapped(env, VecMonitor)
+
+    def reset(self, seed: int) -> None:
+        th.manual_seed(seed)
+        np.random.seed(seed % 2**32)
+        self._actor.action_space.seed(seed)
+        self.env.seed(seed)
+        if self.env.has_attr("was_real_done"):
+            # Otherwise AtariWrapper goes on with the last game, whatever the seed.
+            self.env.env_method("set_wrapper_attr", "was_real_done", True)
+        self.obs: Any = self.env.reset()
+        self.starts, self.returns = np.ones(self.env.num_envs, dtype=bool), np.zeros(self.env.num_envs)
         self.state: Any = None
-        policy: Any = agent.model.policy
-        if is_recurrent(policy):
-            zeros = (th.zeros(policy.lstm_hidden_state_shape),) * 2
+        if isinstance(self.policy, RecurrentActorCriticPolicy):
+            layers, _, width = self.policy.lstm_hidden_state_shape
+            zeros = (th.zeros(layers, self.env.num_envs, width, device=self.policy.device),) * 2
             self.state = RNNStates(zeros, zeros)
 
     def sight(self) -> Sight:
-        context = {"state": self.state, "episode_start": self.starts, **self.agent.masks(self.env)}
-        return Sight(self.agent.model, self.obs, context)
+        """The first environment's. Its arrays are copies."""
+        obs = {key: part[:1].copy() for key, part in self.obs.items()} if isinstance(self.obs, dict) else self.obs[:1].copy()
+        state = self.state and RNNStates(*(tuple(half[:, :1] for half in part) for part in self.state))
+        masks = {name: masks[:1] for name, masks in self._masks().items()}
+        return Sight(self.model, obs, {"state": state, "episode_start": self.starts[:1], **masks})
 
     def act(self) -> np.ndarray:
-        state = self.state and tuple(part.numpy() for part in self.state.pi)
-        return self.agent.model.predict(self.obs, state, self.starts, self.agent.deterministic, **self.agent.masks(self.env))[
-            0
-        ]
+        state = self.state and tuple(part.cpu().numpy() for part in self.state.pi)
+        return self._actor.predict(self.obs, state, self.starts, self.deterministic, **self._masks())[0]
 
-    def step(self, action: np.ndarray) -> tuple[float, bool]:
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:
+        """The rewards, and by environment the return of each episode that has ended, as ``evaluate_policy`` counts it."""
         if self.state is not None:
             # `predict` keeps the actor's state only, and the value needs the critic's. No action is sampled.
-            policy = self.agent.model.policy
+            starts = th.as_tensor(self.starts, device=self.policy.device).float()
             with th.no_grad():
-                self.state = policy(policy.obs_to_tensor(self.obs)[0], self.state, th.as_tensor(self.starts).float(), True)[3]
-        self.obs, rewards, self.starts, infos = self.env.step(action)
-        return float(rewards[0]), "episode" in infos[0]
+                self.state = self.policy(self.policy.obs_to_tensor(self.obs)[0], self.state, starts, True)[3]
+        self.obs, rewards, self.starts, infos = self.env.step(actions)
+        self.returns += rewards
+        if self._is_monitored:
+            ended = {index: float(info["episode"]["r"]) for index, info in enumerate(infos) if "episode" in info}
+        else:
+            ended = {int(index): float(self.returns[index]) for index in np.flatnonzero(self.starts)}
+        self.returns[list(ended)] = 0
+        return rewards, ended
+
+    def episodes(self, count: int, seed: int, max_steps: int, shown: Callable[[int], Any] | None = None) -> list[float]:
+        """
+        The returns of episodes from the seeds ``seed``, ``seed + 1`` and so on, each cut at ``max_steps``.
+
+        :param shown: Gives that many observations to show the agent in place of the real ones.
+        """
+        returns: list[float] = []
+        while len(returns) < count:
+            self.reset(seed + len(returns))
+            wanted, ended = range(min(self.env.num_envs, count - len(returns))), dict[int, float]()
+            for _ in range(max_steps):
+                self.obs = shown(self.env.num_envs) if shown else self.obs
+                ended = self.step(self.act())[1] | ended
+                if ended.keys() >= set(wanted):
+                    break
+            # A monitor holds the raw rewards of an unfinished episode.
+            has_raw = self._has_monitors and self.env.has_attr("rewards")
+            so_far = [sum(rewards) for rewards in self.env.get_attr("rewards")] if has_raw else self.returns
+            returns += [ended.get(index, float(so_far[index])) for index in wanted]
+        return returns
+
+    def _masks(self) -> dict[str, np.ndarray]:
+        return {"action_masks": get_action_masks(self.env)} if self._is_masked else {}
 
 
-def play(agents: Sequence[Agent], seed: int, render: bool = True) -> Iterator[Step]:
-    """The first agent plays without end, and the others watch the same frames. Close the iterator when done."""
+@contextlib.contextmanager
+def playing(model: Any, env: Any, deterministic: bool) -> Iterator[Player]:
+    """Afterwards, the model's modes, the normalisation statistics and the global random generators are as they were."""
+    env = fitted(model, env)
+    normalisers = [layer for layer in layers_of(env) if isinstance(layer, VecNormalize)]
+    if shares_with(env, getattr(model, "env", None)):
+        warnings.warn(
+            "This is the model's own training environment. Playing resets and reseeds it, and adds episodes to its "
+            "logs. To go on training undisturbed, play in a second environment.",
+            stacklevel=2,
+        )
+    if was_normalised(model) and not normalisers:
+        warnings.warn(
+            "This agent was trained under VecNormalize, and this environment has none, so it may play far worse. Give it "
+            "the statistics: --vecnormalize FILE, load_agent(..., vecnormalize=FILE) or VecNormalize.load(FILE, env).",
+            stacklevel=2,
+        )
     with contextlib.ExitStack() as stack:
-        seats = [
-            _Seat(agent, stack.enter_context(contextlib.closing(agent.make_env(seed, render=render)))) for agent in agents
-        ]
-        th.manual_seed(seed)
-        for index in itertools.count():
-            screens = [seat.env.get_images()[0] if render and _renders(seat.env) else None for seat in seats]
-            for seat, screen in zip(seats[1:], screens[1:], strict=True):
-                if seat.env.action_space != seats[0].env.action_space or not np.array_equal(screen, screens[0]):  # type: ignore[arg-type]
-                    raise InputError(
-                        f"{seat.agent.path} and {agents[0].path} do not see the same game. "
-                        "Runs side by side need one environment, with the same actions and frame skip."
-                    )
-            sights, action = [seat.sight() for seat in seats], seats[0].act()
-            outcomes = [seat.step(action) for seat in seats]
-            yield Step(index, screens[0], sights, action[0], *outcomes[0])
+        stack.enter_context(evaluating(policy_of(model)))
+        stack.enter_context(own_randomness(policy_of(model).device))
+        for layer in normalisers:
+            # Playing rebinds these, and changes none in place.
+            stack.callback(vars(layer).update, {key: getattr(layer, key) for key in ("training", "norm_reward", "returns")})
+            layer.training = layer.norm_reward = False
+        yield Player(model, env, deterministic)
 
 
-def _renders(env: VecEnv) -> bool:
-    return env.render_mode == "rgb_array"
+@contextlib.contextmanager
+def own_randomness(device: th.device) -> Iterator[None]:
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        with th.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+def watch(players: Sequence[Player], seed: int, render: bool = True) -> Iterator[Step]:
+    """The first plays without end. The others get its actions, since their wrappers may differ."""
+    for player in reversed(players):
+        player.reset(seed)
+    for index in itertools.count():
+        screens: list[Any] = [screen_of(player.env) if render else None for player in players]
+        for player, screen in zip(players[1:], screens[1:], strict=True):
+            if player.env.action_space != players[0].env.action_space or not np.array_equal(screen, screens[0]):
+                raise InputError(
+                    "These agents do not see the same game. "
+                    "Agents side by side need one kind of environment, with the same actions and frame skip."
+                )
+        sights, actions = [player.sight() for player in players], players[0].act()
+        (rewards, ended), *_ = [player.step(actions) for player in players]
+        yield Step(index, screens[0], sights, actions[0], float(rewards[0]), 0 in ended)

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies import heads
-from sb3_attention.policies.spaces import count_outputs, image_keys, is_channels_first, is_image
+from sb3_attention.policies.heads import LstmState, QHeads, RecurrentHeads, evaluating, heads_of, policy_of, scored_space
+from sb3_attention.policies.spaces import CHANNELS_FIRST, count_outputs, image_keys, is_channels_first, is_image
 
 
 class Probe:
@@ -34,21 +33,20 @@ class Probe:
         episode_start: np.ndarray | None = None,
         action_masks: np.ndarray | None = None,
         key: str | None = None,
+        layer: str | None = None,
     ) -> None:
         if target not in ("action", "value"):
             raise InputError(f"target must be 'action' or 'value', not {target!r}.")
-        policy: Any = model.policy if isinstance(model, BaseAlgorithm) else model
-        self.policy = policy
-        self.target, self.extractor = target, heads.extractor_of(policy, target)
+        policy = self.policy = policy_of(model)
+        self.heads, self.target, self.layer = heads_of(policy), target, layer
+        self.extractor = self.heads.actor_extractor if target == "action" else self.heads.critic_extractor
+        _check_order(policy.observation_space, obs)
         self.obs = policy.obs_to_tensor(obs)[0]
         self.key = _choose_key(policy, key)
         self.space = policy.observation_space if self.key is None else policy.observation_space[self.key]
         self.is_image = is_image(self.space, not policy.normalize_images)
         self.size = len(self.inputs)
-        self.actions = policy.action_space
-        if isinstance(policy, MaskableActorCriticPolicy) and isinstance(self.actions, spaces.MultiBinary):
-            # MaskablePPO gives each bit two logits.
-            self.actions = spaces.MultiDiscrete([2] * count_outputs(self.actions))
+        self.actions = scored_space(policy)
         self.n_outputs = count_outputs(self.actions) if target == "action" else 1
         self.state = self._lstm_state(state, episode_start)
         self.masks = None
@@ -58,20 +56,15 @@ class Probe:
     @contextlib.contextmanager
     def undisturbed(self) -> Iterator[None]:
         """Evaluation mode and no gradients, whatever the caller's. Every module gets its own mode back."""
-        modes = [(module, module.training) for module in self.policy.modules()]
         cudnn = th.backends.cudnn.enabled
         try:
-            for module, _ in modes:
-                module.training = False
             # cuDNN's TF32 rounding can exceed a perturbation's effect, and its LSTM has no backward in evaluation mode.
             # `cudnn.flags` would raise if the caller has set `fp32_precision`.
             th.backends.cudnn.enabled = False
-            with th.inference_mode(False), th.no_grad():
+            with evaluating(self.policy), th.inference_mode(False), th.no_grad():
                 yield
         finally:
             th.backends.cudnn.enabled = cudnn
-            for module, mode in modes:
-                module.training = mode
 
     @property
     def inputs(self) -> th.Tensor:
@@ -83,9 +76,15 @@ class Probe:
         return self.inputs if is_channels_first(self.space) else self.inputs.permute(0, 3, 1, 2)
 
     @property
+    def torsos(self) -> dict[str | None, nn.Module]:
+        """The extractor's part for each key of a Dict, if it keeps them as SB3's does."""
+        parts = dict(self.extractor.named_children()).get("extractors")
+        return dict(parts.items()) if isinstance(parts, nn.ModuleDict) else {}
+
+    @property
     def torso(self) -> nn.Module:
         """The part of the extractor that reads ``inputs``."""
-        return dict(getattr(self.extractor, "extractors", {})).get(self.key, self.extractor)
+        return self.torsos.get(self.key, self.extractor)
 
     def rows(self, index: Any) -> "Probe":
         """The same probe on some of the observations. ``index`` may repeat them."""
@@ -96,6 +95,11 @@ class Probe:
         part.size = len(part.inputs)
         return part
 
+    def at_layer(self, layer: str | None) -> "Probe":
+        other = copy.copy(self)
+        other.layer = layer
+        return other
+
     def outputs(self, inputs: th.Tensor | None = None) -> th.Tensor:
         """[B, A] scores or [B, 1] values, optionally with other ``inputs``. Images are given channels first."""
         obs = self.obs
@@ -103,17 +107,21 @@ class Probe:
             if self.is_image and not is_channels_first(self.space):
                 inputs = inputs.permute(0, 2, 3, 1)
             obs = inputs if self.key is None else {**obs, self.key: inputs}
-        return (heads.scores if self.target == "action" else heads.value)(self.policy, obs, self.state)
+        return (self.heads.scores if self.target == "action" else self.heads.value)(obs, self.state)
 
-    def decision(self, scores: th.Tensor) -> th.Tensor:
-        """[B, A]: probabilities (a Q-network's are all on its best action), or the means of continuous actions."""
+    def decision(self, scores: th.Tensor, deterministic: bool = False) -> th.Tensor:
+        """
+        [B, A]: probabilities, or the means of continuous actions.
+
+        :param deterministic: Put all the probability on the best action, as a Q-network always does.
+        """
         if isinstance(self.actions, spaces.Box):
             return scores.tanh() if self.policy.squash_output else scores
         if isinstance(self.actions, spaces.MultiBinary):
-            return scores.sigmoid()
+            return (scores > 0).float() if deterministic else scores.sigmoid()
         groups = self._groups(scores)
-        if heads.q_network(self.policy) is not None:
-            return F.one_hot(groups[0].argmax(dim=1), self.n_outputs).float()
+        if deterministic or isinstance(self.heads, QHeads):
+            return th.cat([F.one_hot(group.argmax(dim=1), group.shape[1]) for group in groups], dim=1).float()
         return th.cat([group.softmax(dim=1) for group in groups], dim=1)
 
     def choose(self, action: Any = None) -> th.Tensor:
@@ -134,9 +142,7 @@ class Probe:
         if isinstance(self.actions, spaces.Box | spaces.MultiBinary):
             # Each output in the direction that it points.
             return th.where(scores < 0, -1.0, 1.0)[:, None]
-        return th.cat([F.one_hot(group.argmax(dim=1), group.shape[1]) for group in self._groups(scores)], dim=1)[
-            :, None
-        ].float()
+        return self.decision(scores, deterministic=True)[:, None]
 
     def each_output(self) -> th.Tensor:
         """[B, A, A]: as :meth:`choose`, for every output in turn."""
@@ -149,8 +155,8 @@ class Probe:
         space = self.actions
         return scores.split(space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else self.n_outputs, dim=1)
 
-    def _lstm_state(self, state: Any, episode_start: np.ndarray | None) -> heads.LstmState | None:
-        if state is None or not heads.is_recurrent(self.policy):
+    def _lstm_state(self, state: Any, episode_start: np.ndarray | None) -> LstmState | None:
+        if state is None or not isinstance(self.heads, RecurrentHeads):
             return None
         critics = self.target == "value" and self.policy.lstm_critic is not None
         if hasattr(state, "vf"):
@@ -161,6 +167,17 @@ class Probe:
         keep = th.as_tensor(starts == 0, device=self.policy.device).reshape(1, -1, 1)
         hidden, cell = (th.as_tensor(part, dtype=th.float32, device=self.policy.device) * keep for part in state)
         return hidden, cell
+
+
+def _check_order(space: spaces.Space, obs: Any) -> None:
+    """SB3 turns pixels round by itself, and for floats says only that the shape is unexpected."""
+    if isinstance(space, spaces.Dict) and isinstance(obs, dict):
+        for key in space.keys() & obs.keys():
+            _check_order(space[key], obs[key])
+    elif isinstance(space, spaces.Box) and len(space.shape) == 3:
+        is_turned = space.shape != np.shape(obs)[-3:] == (*space.shape[1:], space.shape[0])
+        if is_turned and not is_image_space(space):
+            raise InputError(f"The observation has its channels last, and the model takes {space.shape}. {CHANNELS_FIRST}")
 
 
 def _choose_key(policy: Any, key: str | None) -> str | None:

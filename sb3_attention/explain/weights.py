@@ -1,104 +1,209 @@
-"""Reading a policy's own attention, and knocking it out."""
+"""Reading a policy's attention, and placing it on the observation. Nothing here knows any one network."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+import itertools
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
 
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 
+from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.explain.probe import Probe
-from sb3_attention.nn import FocusGate, FocusLayers, SelfAttention2d
-from sb3_attention.policies import heads
+from sb3_attention.nn import AttentionWeights
+from sb3_attention.nn.foreign import tapped
+from sb3_attention.policies.heads import RecurrentHeads
 
 
-def focus_layers(policy: nn.Module) -> FocusLayers | None:
-    """The layers that act. A target network's come after them."""
-    return next((module for module in policy.modules() if isinstance(module, FocusLayers)), None)
+def is_self_attention(weights: AttentionWeights) -> bool:
+    return "position" in weights.per or "token" in weights.per
 
 
-def blocks(probe: Probe) -> dict[str, SelfAttention2d]:
-    return {name.split(".")[-1]: module for name, module in probe.torso.named_modules() if isinstance(module, SelfAttention2d)}
+def name_of(path: str, weights: AttentionWeights) -> str:
+    return weights.name.replace("{}", ["", *path.split(".")][-2]) if weights.name else path
 
 
-def observe(probe: Probe) -> dict[str, th.Tensor]:
-    """One forward pass: the gates under ``"focus"``, and each block's [B, C, h, w] input under its name."""
-    seen: dict[str, th.Tensor] = {}
-    layers = focus_layers(probe.policy) if probe.target == "action" else None
-    with contextlib.ExitStack() as hooks:
-        if layers is not None:
-            hooks.enter_context(layers.gate.register_forward_hook(lambda _m, _i, gates: seen.update(focus=gates)))
-        for name, block in blocks(probe).items():
-            hooks.enter_context(block.register_forward_pre_hook(lambda _m, x, name=name: seen.update({name: x[0]})))
+@dataclass
+class Reading:
+    """
+    What passed through one ``AttentionWeights`` in one forward pass.
+
+    :param values: As they passed.
+    :param grid: The height and width of the map that they lie on, if they do.
+    :param span: Which of them lie on the probe's inputs. ``None`` if they lie on learned features.
+    """
+
+    marker: AttentionWeights
+    values: th.Tensor
+    mask: th.Tensor | None
+    grid: tuple[int, ...] | None = None
+    span: slice | None = None
+
+    @property
+    def is_self_attention(self) -> bool:
+        return is_self_attention(self.marker)
+
+    @property
+    def rows(self) -> th.Tensor:
+        """[B, R, N]: a row for each action, position or token, or one in all. Heads are averaged."""
+        per = self.marker.per
+        values = self.values.mean(dim=1 + per.index("head"), keepdim=True) if "head" in per else self.values
+        return values.reshape(len(values), -1, math.prod(values.shape[1 + len(per) :]))
+
+    @property
+    def differs_by_action(self) -> bool:
+        return "action" in self.marker.per and self.values.shape[1 + self.marker.per.index("action")] > 1
+
+    def as_given(self) -> th.Tensor:
+        """For ``attention()``: flattened positions get their map back, unless they also ask."""
+        is_flat = self.values.ndim == len(self.marker.per) + 2 and self.marker.over == "positions"
+        return self.values.unflatten(-1, self.grid) if is_flat and self.grid and not self.is_self_attention else self.values
+
+    def received(self) -> th.Tensor:
+        """[B, R, N]: in self-attention, the mean of the rows of those that are no padding."""
+        rows = self.rows
+        if not self.is_self_attention:
+            return rows
+        asking = th.ones_like(rows[..., :1])
+        if self.mask is not None and rows.shape[1] == rows.shape[2]:
+            asking = self.mask.bool().expand_as(self.values).reshape(len(rows), -1, rows.shape[2]).any(dim=1)[..., None]
+        return (rows * asking).sum(dim=1, keepdim=True) / asking.sum(dim=1, keepdim=True).clamp_min(1)
+
+
+def observe(probe: Probe, every_key: bool = False) -> dict[str, Reading]:
+    """One forward pass: all the attention that serves the probe's target, in the order in which it ran."""
+    passes: list[tuple[str, Reading, Any]] = []
+    grids: list[tuple[int, ...]] = []
+    inputs: dict[str, Any] = {}
+    layers = dict(probe.policy.named_modules())
+    searched = set((probe.policy if probe.target == "action" else probe.heads.critic).modules())
+    if not every_key:
+        searched -= {module for part in probe.torsos.values() if part is not probe.torso for module in part.modules()}
+
+    def note_map(_layer: nn.Module, _args: Any, output: Any) -> None:
+        if isinstance(output, th.Tensor) and output.ndim == 4:
+            grids.append(tuple(output.shape[2:]))
+
+    def note_input(holder: str, _layer: nn.Module, args: tuple) -> None:
+        inputs[holder] = args[0] if args else None
+
+    def note_weights(path: str, marker: AttentionWeights, values: th.Tensor, mask: th.Tensor | None) -> None:
+        # A copy, since the block may go on in place.
+        reading = Reading(marker, values.clone(), mask, _grid(path, marker, values, probe.size, grids))
+        passes.append((path, reading, inputs.get(path.rpartition(".")[0])))
+
+    with tapped(probe.policy) as found, contextlib.ExitStack() as hooks:
+        found = {path: marker for path, marker in found.items() if layers[path] in searched}
+        if not found:
+            return {}
+        for path, marker in found.items():
+            holder = path.rpartition(".")[0]
+            hooks.enter_context(marker.watch(functools.partial(note_weights, path, marker)))
+            hooks.enter_context(layers[holder].register_forward_pre_hook(functools.partial(note_input, holder)))
+        for layer in probe.torso.modules() if probe.is_image else ():
+            if isinstance(layer, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d | nn.AdaptiveAvgPool2d | nn.AdaptiveMaxPool2d):
+                hooks.enter_context(layer.register_forward_hook(note_map))
         probe.outputs()
-    if layers is not None and layers.over_map:
-        seen["focus"] = seen["focus"].unflatten(2, probe.extractor.map_shape[1:])  # type: ignore[index]
-    return seen
+
+    readings: dict[str, Reading] = {}
+    taken = Counter(name_of(path, found[path]) for path in {path for path, _, _ in passes})
+    for path, reading, given in passes:
+        reading.span = _span(probe, reading, layers[path], given)
+        name = name_of(path, reading.marker) if taken[name_of(path, reading.marker)] == 1 else path
+        # A layer may run more than once in a pass.
+        names = itertools.chain([name], (f"{name}#{count}" for count in itertools.count(2)))
+        readings[next(each for each in names if each not in readings)] = reading
+    return readings
 
 
-def gates_on_inputs(probe: Probe) -> slice | None:
-    """Which gates lie on the probe's positions or inputs. ``None`` if they lie on learned features."""
-    layers = focus_layers(probe.policy)
-    if layers is None or probe.target == "value" or heads.is_recurrent(probe.policy):
+def _grid(path: str, marker: AttentionWeights, values: th.Tensor, size: int, grids: list[tuple[int, ...]]) -> Any:
+    """The map that the weights lie on. This also checks their axes."""
+    sides = [side for side in values.shape[1 + len(marker.per) :] if side > 1]
+    if values.ndim < len(marker.per) + 2 or len(values) != size or len(sides) > 1 + (marker.over == "positions"):
+        axes = ", ".join(["batch", *marker.per, "height, width" if marker.over == "positions" else marker.over])
+        raise InputError(
+            f"For {size} observation(s), the weights of {path} have the shape {list(values.shape)}, not [{axes}]. "
+            "Put the batch first, and name any axes between with per=, as in per='head'."
+        )
+    count = math.prod(sides)
+    if marker.shape or len(sides) == 2:
+        grid = marker.shape or tuple(sides)
+        if count - math.prod(grid) not in (0, 1):
+            raise InputError(f"{path} has {count} weights, which do not make a map of shape {grid}.")
+        return grid
+    # Tokens may have a class token among them. An exact fit goes first, and then the latest map.
+    extras = {"positions": [0], "tokens": [0, 1]}.get(marker.over, [])
+    return next((grid for extra in extras for grid in reversed(grids) if math.prod(grid) + extra == count), None)
+
+
+def _span(probe: Probe, reading: Reading, layer: nn.Module, given: Any) -> slice | None:
+    """One token more than there are rows or positions is taken for a class token, which comes first by custom."""
+    count, over, shape = reading.rows.shape[2], reading.marker.over, list(probe.space.shape or ())
+    if probe.is_image:
+        return slice(count - math.prod(reading.grid), count) if reading.grid else None
+    in_torso = layer in set(probe.torso.modules())
+    # In a Dict's own extractor, a vector beside the rows may be as long as they are many.
+    least_axes = 2 if probe.key is not None and probe.torso is probe.extractor else 1
+    if over == "tokens" and in_torso and len(shape) >= least_axes:
+        return slice(count - shape[0], count) if count - shape[0] in (0, 1) else None
+    if over != "features":
         return None
-    if layers.over_map or (type(probe.extractor) is FlattenExtractor and not probe.is_image and probe.key is None):
-        return slice(None)
-    if not isinstance(probe.extractor, CombinedExtractor) or not isinstance(probe.torso, nn.Flatten) or probe.is_image:
+    if in_torso:
+        seen = preprocess_obs(probe.inputs, probe.space, probe.policy.normalize_images)
+        assert isinstance(seen, th.Tensor)
+        reads_input = isinstance(given, th.Tensor) and th.equal(given.float().flatten(), seen.flatten())
+        return slice(0, count) if reads_input and count == spaces.flatdim(probe.space) else None
+    return _span_of_features(probe) if count == getattr(probe.extractor, "features_dim", None) else None
+
+
+def _span_of_features(probe: Probe) -> slice | None:
+    """Where SB3's own extractors put the inputs among their features."""
+    if isinstance(probe.heads, RecurrentHeads):
         return None
-    widths = {
-        key: getattr(part, "features_dim", None) or spaces.flatdim(probe.policy.observation_space[key])
-        for key, part in probe.extractor.extractors.items()
-    }
-    start = sum(list(widths.values())[: list(widths).index(str(probe.key))])
-    return slice(start, start + widths[str(probe.key)])
+    if type(probe.extractor) is FlattenExtractor and probe.key is None:
+        return slice(0, probe.extractor.features_dim)
+    if not isinstance(probe.extractor, CombinedExtractor) or not isinstance(probe.torso, nn.Flatten):
+        return None
+    start = 0
+    for key, part in probe.torsos.items():
+        width = getattr(part, "features_dim", None) or spaces.flatdim(probe.policy.observation_space[key])
+        if key == probe.key:
+            return slice(start, start + width)
+        start += width
+    return None
+
+
+def on_inputs(probe: Probe) -> Reading | None:
+    """The attention to draw: the probe's ``layer``, or else the actions' own, a gate, or the first self-attention."""
+    readings = observe(probe)
+    able = {name: reading for name, reading in readings.items() if reading.span is not None}
+    if probe.layer is None:
+        return min(able.values(), key=lambda each: (each.is_self_attention, "action" not in each.marker.per), default=None)
+    named = [reading for name, reading in able.items() if f".{probe.layer}." in f".{name}."]
+    if not named:
+        raise InputError(
+            f"No attention called {probe.layer!r} lies on the observation.{did_you_mean(probe.layer, able)} "
+            f"What does: {', '.join(able) or 'nothing'}."
+        )
+    return named[0]
 
 
 def attention_map(probe: Probe, choices: th.Tensor) -> th.Tensor:
-    """[B, K, ...]: the chosen action's gates, or else the attention that each position of the first block receives."""
-    seen, span = observe(probe), gates_on_inputs(probe)
-    if span is not None:
-        gates = seen["focus"].expand(-1, probe.n_outputs, *seen["focus"].shape[2:])[:, :, span]
-        return th.einsum("bka,ba...->bk...", choices.abs() / choices.abs().sum(dim=2, keepdim=True), gates)
-    name, block = next(iter(blocks(probe).items()))
-    received = th.cat([block.weights(x).mean(dim=1) for x in seen[name].split(8)])
-    return received.unflatten(1, seen[name].shape[2:])[:, None].expand(-1, choices.shape[1], -1, -1)
-
-
-KNOCK_OUTS = {
-    "self-attention": "every position attending equally to all",
-    "action-gates": "every action given the mean of the actions' gates",
-    "uniform-gates": "each gate replaced by its mean over inputs or positions",
-}
-
-
-def knock_outs(policy: nn.Module) -> list[str]:
-    """The knock-outs that apply to a policy."""
-    layers = focus_layers(policy)
-    applies = {
-        "self-attention": any(isinstance(module, SelfAttention2d) for module in policy.modules()),
-        "action-gates": layers is not None and layers.gate.input_sizes[1] > 0,
-        "uniform-gates": layers is not None,
-    }
-    return [name for name in KNOCK_OUTS if applies[name]]
-
-
-@contextlib.contextmanager
-def knocked_out(policy: nn.Module, name: str) -> Iterator[None]:
-    """Within the block, the policy runs with one of :data:`KNOCK_OUTS`."""
-
-    def uniform_attention(block: SelfAttention2d, inputs: tuple[th.Tensor], _output: th.Tensor) -> th.Tensor:
-        (x,) = inputs
-        n_positions = x[0, 0].numel()
-        return block.forward_with(x, x.new_full((n_positions, n_positions), 1 / n_positions))
-
-    def mean_gates(_gate: FocusGate, _inputs: object, gates: th.Tensor) -> th.Tensor:
-        return gates.mean(dim=1 if name == "action-gates" else 2, keepdim=True).expand_as(gates)
-
-    with contextlib.ExitStack() as hooks:
-        for module in policy.modules():
-            if name == "self-attention" and isinstance(module, SelfAttention2d):
-                hooks.enter_context(module.register_forward_hook(uniform_attention))
-            elif name != "self-attention" and isinstance(module, FocusGate):
-                hooks.enter_context(module.register_forward_hook(mean_gates))
-        yield
+    """[B, K, h, w] or [B, K, D]: the chosen actions' weights, or the attention that each place receives."""
+    reading = on_inputs(probe)
+    assert reading is not None
+    rows = reading.received()[:, :, reading.span]
+    if rows.shape[1] == choices.shape[2]:
+        maps = (choices.abs() / choices.abs().sum(dim=2, keepdim=True)) @ rows
+    else:
+        maps = rows.mean(dim=1, keepdim=True).expand(-1, choices.shape[1], -1)
+    if probe.is_image:
+        return maps.unflatten(2, reading.grid)
+    # A token's weight goes to each input in its row.
+    return maps.repeat_interleave(spaces.flatdim(probe.space) // maps.shape[2], dim=2)

@@ -3,5 +3,15 @@
 from sb3_attention.nn.asf import FocusGate, FocusLayers, ImageASF, RowLinear, VectorASF
 from sb3_attention.nn.diversity import diversity_loss
 from sb3_attention.nn.self_attention import SelfAttention2d
+from sb3_attention.nn.weights import AttentionWeights
 
-__all__ = ["FocusGate", "FocusLayers", "ImageASF", "RowLinear", "SelfAttention2d", "VectorASF", "diversity_loss"]
+__all__ = [
+    "AttentionWeights",
+    "FocusGate",
+    "FocusLayers",
+    "ImageASF",
+    "RowLinear",
+    "SelfAttention2d",
+    "VectorASF",
+    "diversity_loss",
+]

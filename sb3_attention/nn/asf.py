@@ -12,10 +12,15 @@ positions of C channels each, D = P * C features, H hidden units. A vector has o
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch as th
 from torch import nn
 from torch.nn import functional as F
+
+from sb3_attention.nn.precision import in_bfloat16
+from sb3_attention.nn.watching import is_watched
+from sb3_attention.nn.weights import AttentionWeights
 
 GATE_ACTIVATIONS = ("softmax", "sigmoid")
 
@@ -36,17 +41,42 @@ class FocusGate(nn.Module):
         self.embedding = nn.Linear(n_actions, n_features, bias=False) if n_actions and embed_actions else None
         self.input_sizes = [n_features, n_features if self.embedding else n_actions or 0]
         self.linear = nn.Linear(sum(self.input_sizes), n_positions)
+        self._add_marker()
+
+    def _add_marker(self) -> None:
+        self.attend = AttentionWeights("features", per="action", name="focus")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # `q_net.save` and `actor.save` pickle whole modules, and the first release's have no marker.
+        if "attend" not in self._modules:
+            self._add_marker()
 
     def forward(self, v: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, P]"""
-        # [v, a] W is a state term plus an action term, so each is computed once.
+        is_plain = type(self.linear) is nn.Linear and not is_watched(self.linear)
+        logits = self._summed_terms(v) if is_plain else self._as_written(v)
+        return self.attend(logits.softmax(dim=-1) if self.activation == "softmax" else logits.sigmoid())
+
+    def _as_written(self, v: th.Tensor) -> th.Tensor:
+        actions = self._actions()
+        pairs = [v.unsqueeze(1).expand(-1, actions.shape[0], -1), actions.expand(v.shape[0], -1, -1)]
+        return self.linear(th.cat(pairs, dim=-1))
+
+    def _summed_terms(self, v: th.Tensor) -> th.Tensor:
+        """[v, a] W is a state term plus an action term, so each is computed once."""
         w_state, w_action = self.linear.weight.split(self.input_sizes, dim=1)
         logits = F.linear(v, w_state, self.linear.bias).unsqueeze(1)
         if self.embedding is not None:
-            logits = logits + F.linear(self.embedding.weight.T, w_action)
-        elif self.input_sizes[1]:
-            logits = logits + w_action.T
-        return logits.softmax(dim=-1) if self.activation == "softmax" else logits.sigmoid()
+            return logits + F.linear(self._actions(), w_action)
+        return logits + w_action.T if self.input_sizes[1] else logits
+
+    def _actions(self) -> th.Tensor:
+        """[R, ...]: each action's ``a``. State Attention has one row, which is empty."""
+        like = self.linear.bias
+        if self.embedding is None:
+            return th.eye(self.input_sizes[1] or 1, self.input_sizes[1], dtype=like.dtype, device=like.device)
+        return self.embedding(th.eye(self.embedding.in_features, dtype=like.dtype, device=like.device))
 
 
 class FocusLayers(nn.Module):
@@ -58,6 +88,9 @@ class FocusLayers(nn.Module):
     :param shape: ``(D,)`` to gate the features of a vector, or ``(P, C)`` to gate the positions of a map.
     :param per_action: ``False`` gives State Attention.
     """
+
+    #: Whether it runs under autocast in training mode.
+    uses_bf16 = False
 
     def __init__(
         self,
@@ -73,6 +106,7 @@ class FocusLayers(nn.Module):
         self.n_positions, self.n_channels = shape[0], math.prod(shape[1:])
         n_features = math.prod(shape)
         self.gate = FocusGate(n_features, shape[0], n_actions if per_action else None, gate_activation, self.over_map)
+        self._mark_gate()
         self.latent_dim = net_arch[-1] if net_arch else 2 * n_features
         self.highway = nn.Linear(n_features, net_arch[0]) if net_arch else None
         if net_arch:
@@ -82,6 +116,13 @@ class FocusLayers(nn.Module):
             self.rest = nn.Sequential(activation_fn())
             for n_in, n_out in pairwise(net_arch):
                 self.rest.extend([nn.Linear(n_in, n_out), activation_fn()])
+
+    def _mark_gate(self) -> None:
+        self.gate.attend.over = "positions" if self.over_map else "features"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._mark_gate()
 
     @th.no_grad()
     def set_first_layer(self, weight: th.Tensor, bias: th.Tensor) -> None:
@@ -103,6 +144,9 @@ class FocusLayers(nn.Module):
 
     def forward(self, v: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, H]. A map comes flattened with each position's channels together."""
+        return in_bfloat16(self._rows, v) if self.uses_bf16 and self.training else self._rows(v)
+
+    def _rows(self, v: th.Tensor) -> th.Tensor:
         gates = self.gate(v)
         if self.highway is None:
             gated = self._gated(v, gates)

@@ -6,6 +6,9 @@ import torch as th
 from torch import nn
 from torch.nn import functional as F
 
+from sb3_attention.nn.watching import is_transformed, is_watched
+from sb3_attention.nn.weights import AttentionWeights
+
 
 class SelfAttention2d(nn.Module):
     """
@@ -43,30 +46,46 @@ class SelfAttention2d(nn.Module):
         self.f2 = nn.Conv2d(channels, inner, 1, bias=False)
         self.g1 = nn.Conv2d(channels, inner, 1)
         self.y = _ZeroPointwise(inner, channels) if zero_init else nn.Conv2d(inner, channels, 1)
+        self._add_marker()
+
+    def _add_marker(self) -> None:
+        self.attend = AttentionWeights("positions", per="position", name="{}")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # `q_net.save` and `actor.save` pickle whole modules, and the first release's have no marker.
+        if "attend" not in self._modules:
+            self._add_marker()
 
     def forward(self, x: th.Tensor) -> th.Tensor:
-        """[B, C, H, W] -> [B, C, H, W]. The [N, N] weights are never stored."""
+        """[B, C, H, W] -> [B, C, H, W]. The [N, N] weights are formed only while something watches them."""
         query, key, content = self.project(x)
+        if self.attend.watched or is_transformed():
+            return self._output(x, self.attend(_weights(query, key, self.scale)) @ content)
         return self._output(x, _attend(query, key, content, self.scale))
 
     def weights(self, x: th.Tensor) -> th.Tensor:
         """[B, C, H, W] -> [B, N, N], with a row for each query and positions in reading order."""
         query, key, _ = self.project(x)
-        return th.softmax(self.scale * query @ key.mT, dim=-1)
+        return _weights(query, key, self.scale)
 
     def forward_with(self, x: th.Tensor, weights: th.Tensor) -> th.Tensor:
         """The output that the block would give with these [B, N, N] weights in place of its own."""
         return self._output(x, weights @ self.project(x)[2])
 
     def project(self, x: th.Tensor) -> tuple[th.Tensor, ...]:
-        """F1(x), F2(x) and G1(x) in one convolution: [B, N, inner] each. A channels-last map needs no copy."""
+        """F1(x), F2(x) and G1(x): [B, N, inner] each."""
+        layers = (self.f1, self.f2, self.g1)
+        if is_watched(*layers) or any(type(layer) is not nn.Conv2d for layer in layers):
+            return tuple(layer(x).flatten(2).mT.contiguous() for layer in layers)
+        # One convolution for all three. A channels-last map needs no copy.
         assert self.f1.bias is not None and self.g1.bias is not None
         weight = th.cat([self.f1.weight, self.f2.weight, self.g1.weight])
         bias = th.cat([self.f1.bias, th.zeros_like(self.f1.bias), self.g1.bias])
         return F.conv2d(x, weight, bias).permute(0, 2, 3, 1).flatten(1, 2).contiguous().chunk(3, dim=-1)
 
     def _output(self, x: th.Tensor, attended: th.Tensor) -> th.Tensor:
-        y = F.conv2d(attended.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2), self.y.weight, self.y.bias)
+        y = self.y(attended.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2))
         return th.add(x, y, alpha=self.gain) if self.residual else self.gain * y
 
 
@@ -77,6 +96,13 @@ class _ZeroPointwise(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(th.zeros(out_channels, in_channels, 1, 1))
         self.bias = nn.Parameter(th.zeros(out_channels))
+
+    def forward(self, x: th.Tensor) -> th.Tensor:
+        return F.conv2d(x, self.weight, self.bias)
+
+
+def _weights(query: th.Tensor, key: th.Tensor, scale: float) -> th.Tensor:
+    return th.softmax(scale * query @ key.mT, dim=-1)
 
 
 def _attend(query: th.Tensor, key: th.Tensor, content: th.Tensor, scale: float) -> th.Tensor:
@@ -106,5 +132,5 @@ class _TwiceDifferentiable(th.autograd.Function):
         if not th.is_grad_enabled():
             return gradient, None, None, None, None
         query, key, content = ctx.saved_tensors
-        weights = th.softmax(ctx.scale * query @ key.mT, dim=-1)
-        return None, *th.autograd.grad(weights @ content, (query, key, content), gradient, create_graph=True), None
+        plain = _weights(query, key, ctx.scale) @ content
+        return None, *th.autograd.grad(plain, (query, key, content), gradient, create_graph=True), None

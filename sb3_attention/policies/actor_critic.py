@@ -1,20 +1,74 @@
 """The policies for PPO, A2C and TRPO. Each takes every argument of SB3's ``ActorCriticPolicy``."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch as th
-from stable_baselines3.common.distributions import StateDependentNoiseDistribution
+from gymnasium import spaces
+from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import MlpExtractor
-from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from torch import nn
 
-from sb3_attention.nn import RowLinear
-from sb3_attention.nn.diversity import AddLoss, diversity_loss
-from sb3_attention.policies.focus import FocusPolicy
-from sb3_attention.policies.tuned import RawPixels, TunedPolicy
+from sb3_attention.policies import on_policy
+from sb3_attention.policies.building import Extractor, Kwargs, NetArch, finish, prepare
 
 
-class BaselinePolicy(TunedPolicy, ActorCriticPolicy, RawPixels):  # type: ignore[misc]
+class _ActorCritic(ActorCriticPolicy):
+    """SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation."""
+
+    family: ClassVar[str] = ""
+    variant: ClassVar[str | None] = None
+    gated: ClassVar[bool] = False
+    n_outputs: int
+    precision: str
+    arguments: dict[str, Any]
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule | None = None,
+        net_arch: NetArch = None,
+        activation_fn: type[nn.Module] | None = None,
+        ortho_init: bool = True,
+        use_sde: bool = False,
+        log_std_init: float = 0.0,
+        full_std: bool = True,
+        use_expln: bool = False,
+        squash_output: bool = False,
+        features_extractor_class: Extractor = None,
+        features_extractor_kwargs: Kwargs = None,
+        share_features_extractor: bool = True,
+        normalize_images: bool = True,
+        optimizer_class: type[th.optim.Optimizer] = th.optim.Adam,
+        optimizer_kwargs: Kwargs = None,
+        *,
+        precision: str = "fp32",
+        per_action: bool | None = None,
+        gate_over: str | None = None,
+        gate_activation: str | None = None,
+        diversity_coef: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**prepare(self, locals()))
+        finish(self)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return self.arguments | {"lr_schedule": self._dummy_schedule}
+
+    def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
+        return on_policy.features(self, obs, features_extractor, super().extract_features)
+
+    def get_distribution(self, obs: PyTorchObs) -> Distribution:
+        features = on_policy.features_of(self, obs, self.pi_features_extractor)
+        return self._get_action_dist_from_latent(self.mlp_extractor.forward_actor(features))
+
+    def predict_values(self, obs: PyTorchObs) -> th.Tensor:
+        return self.value_net(self.mlp_extractor.forward_critic(on_policy.features_of(self, obs, self.vf_features_extractor)))
+
+
+class BaselinePolicy(_ActorCritic):
     """No attention: the function of SB3's default policy for the observation, on the tuned torso."""
 
 
@@ -54,49 +108,7 @@ class PSADNPolicy(BaselinePolicy):
     variant = "psadn"
 
 
-class ActorCriticFocus(FocusPolicy):
-    """ASF in a policy that has ``mlp_extractor`` and ``action_net``. The actor's latent is [B, rows, H]."""
-
-    mlp_extractor: Any
-    action_net: Any
-    action_dist: Any
-    log_std: th.Tensor
-    net_arch: Any
-    activation_fn: Any
-    features_dim: int
-    ortho_init: bool
-
-    def _build_mlp_extractor(self) -> None:
-        arch = self.net_arch if isinstance(self.net_arch, dict) else {"pi": self.net_arch, "vf": self.net_arch}
-        n_features = getattr(self, "lstm_output_dim", self.features_dim)
-        focus = self._make_focus(self.features_extractor, n_features, arch.get("pi", []), self.activation_fn)
-        self.mlp_extractor = MlpExtractor(n_features, {"vf": arch.get("vf", [])}, self.activation_fn, self.device)
-        self.mlp_extractor.policy_net, self.mlp_extractor.latent_dim_pi = focus, focus.latent_dim
-
-    def _build(self, lr_schedule: Schedule) -> None:
-        super()._build(lr_schedule)  # type: ignore[misc]
-        # Neither step makes a parameter, so SB3's optimiser holds them all.
-        self.action_net = RowLinear.sharing(self.action_net)
-        if self.ortho_init:
-            self.mlp_extractor.policy_net.init_orthogonal()
-
-    def evaluate_actions(self, *args: Any, **kwargs: Any) -> Any:
-        evaluate = super().evaluate_actions  # type: ignore[misc]
-        if not (self.diversity_coef and th.is_grad_enabled()):
-            return evaluate(*args, **kwargs)
-        gates: list[th.Tensor] = []
-        with self.mlp_extractor.policy_net.gate.register_forward_hook(lambda _gate, _inputs, output: gates.append(output)):
-            values, log_prob, entropy = evaluate(*args, **kwargs)
-        # The algorithm's loss is built from log_prob, so this adds the term without changing the algorithm.
-        return values, AddLoss.apply(log_prob, self.diversity_coef * diversity_loss(gates[0].float())), entropy
-
-    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
-        if isinstance(self.action_dist, StateDependentNoiseDistribution):
-            return self.action_dist.proba_distribution(self.action_net(latent_pi), self.log_std, latent_pi.mean(dim=1))
-        return super()._get_action_dist_from_latent(latent_pi)  # type: ignore[misc]
-
-
-class ASFPolicy(ActorCriticFocus, ActorCriticPolicy, RawPixels):  # type: ignore[misc]
+class ASFPolicy(_ActorCritic):
     """
     Action-Specific Focuses (Wang et al. 2020), for vector, image or Dict observations.
 
@@ -108,6 +120,21 @@ class ASFPolicy(ActorCriticFocus, ActorCriticPolicy, RawPixels):  # type: ignore
     :param diversity_coef: The weight of the authors' loss term that keeps gates apart. Their code uses 0.1.
     :param precision: ``"bf16"`` runs updates under autocast.
     """
+
+    gated, per_action = True, True
+
+    def _build_mlp_extractor(self) -> None:
+        self.mlp_extractor = on_policy.gated_hidden_layers(self, self.features_dim)
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        super()._build(lr_schedule)
+        on_policy.read_by_rows(self)
+
+    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Distribution:
+        return on_policy.distribution(self, latent_pi, super()._get_action_dist_from_latent)
+
+    def evaluate_actions(self, obs: PyTorchObs, actions: th.Tensor) -> Any:
+        return on_policy.with_diversity(self, super().evaluate_actions, obs, actions)
 
 
 class StateAttentionPolicy(ASFPolicy):

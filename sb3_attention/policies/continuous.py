@@ -3,100 +3,227 @@
 from typing import Any, ClassVar
 
 import torch as th
+from gymnasium import spaces
 from sb3_contrib.tqc import policies as tqc
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.type_aliases import PyTorchObs
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
+from torch import nn
 
 from sb3_attention.nn import FocusLayers
-from sb3_attention.policies.focus import FocusedNetwork, FocusPolicy, by_rows
-from sb3_attention.policies.tuned import TunedPolicy
+from sb3_attention.policies.building import Extractor, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.focus import actor_torso, by_rows, network_kwargs
 
-_CNN_NET_ARCH = (256, 256)
+_Parameters = tuple[th.Tensor, th.Tensor, dict[str, th.Tensor]]
 
 
-class SACTunedPolicy(TunedPolicy, sac.SACPolicy):
+def _read_by_rows(actor: Any, focus: FocusLayers) -> None:
+    # With gSDE, log_std is a bare parameter.
+    actor.latent_pi, actor.mu, actor.log_std = focus, by_rows(actor.mu), by_rows(actor.log_std)
+
+
+def _with_noise_from_mean_row(parameters: _Parameters) -> _Parameters:
+    mean, log_std, noise_inputs = parameters
+    return mean, log_std, {name: rows.mean(dim=1) for name, rows in noise_inputs.items()}
+
+
+class _SAC(sac.SACPolicy):
+    """SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation."""
+
+    family: ClassVar[str] = "SAC"
+    variant: ClassVar[str | None] = None
+    gated: ClassVar[bool] = False
+    n_outputs: int
+    precision: str
+    arguments: dict[str, Any]
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule | None = None,
+        net_arch: NetArch = None,
+        activation_fn: type[nn.Module] | None = None,
+        use_sde: bool = False,
+        log_std_init: float = -3,
+        use_expln: bool = False,
+        clip_mean: float = 2.0,
+        features_extractor_class: Extractor = None,
+        features_extractor_kwargs: Kwargs = None,
+        normalize_images: bool = True,
+        optimizer_class: type[th.optim.Optimizer] = th.optim.Adam,
+        optimizer_kwargs: Kwargs = None,
+        n_critics: int = 2,
+        share_features_extractor: bool = False,
+        *,
+        precision: str = "fp32",
+        per_action: bool | None = None,
+        gate_over: str | None = None,
+        gate_activation: str | None = None,
+        diversity_coef: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**prepare(self, locals()))
+        finish(self)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return self.arguments | {"lr_schedule": self._dummy_schedule}
+
+
+class SACTunedPolicy(_SAC):
     """SAC's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
-    family, cnn_net_arch = "SAC", _CNN_NET_ARCH
+
+class FocusedSACActor(sac.Actor):
+    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _read_by_rows(self, focus)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"focus": self.latent_pi}
+
+    def get_action_dist_params(self, obs: PyTorchObs) -> _Parameters:
+        return _with_noise_from_mean_row(super().get_action_dist_params(obs))
 
 
-class TQCTunedPolicy(TunedPolicy, tqc.TQCPolicy):
-    """TQC's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
-
-    family, cnn_net_arch = "TQC", _CNN_NET_ARCH
-
-
-class TD3TunedPolicy(TunedPolicy, td3.TD3Policy):
-    """TD3's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
-
-    family, cnn_net_arch = "TD3", _CNN_NET_ARCH
-
-
-class _GaussianActor(FocusedNetwork):
-    mu: Any
-    log_std: Any
-
-    def _install(self, focus: FocusLayers) -> None:
-        self.latent_pi: Any = focus
-        # With gSDE, log_std is a bare parameter.
-        self.mu, self.log_std = by_rows(self.mu), by_rows(self.log_std)
-
-    def get_action_dist_params(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor, dict[str, th.Tensor]]:
-        mean, log_std, noise_inputs = super().get_action_dist_params(obs)  # type: ignore[misc]
-        return mean, log_std, {name: rows.mean(dim=1) for name, rows in noise_inputs.items()}
-
-
-class FocusedSACActor(_GaussianActor, sac.Actor):
-    pass
-
-
-class FocusedTQCActor(_GaussianActor, tqc.Actor):
-    pass
-
-
-class FocusedTD3Actor(FocusedNetwork, td3.Actor):
-    def _install(self, focus: FocusLayers) -> None:
-        self.mu = by_rows(self.mu).insert(0, focus)
-
-
-class _ActorFocus(FocusPolicy):
-    actor_class: ClassVar[type[FocusedNetwork]]
-    actor_kwargs: dict[str, Any]
-    cnn_net_arch = _CNN_NET_ARCH
-
-    def _can_gate_positions(self, kwargs: dict[str, Any]) -> bool:
-        # The critics keep the torso's last layer, so they cannot share one that ends at the map.
-        return not kwargs.get("share_features_extractor")
-
-    def _end_torso_at_map(self, kwargs: dict[str, Any]) -> None:
-        if kwargs.get("net_arch") is None:
-            kwargs["net_arch"] = {
-                "pi": [kwargs["features_extractor_kwargs"].get("features_dim", 512)],
-                "qf": list(_CNN_NET_ARCH),
-            }
-
-    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
-        if features_extractor is None and self.gate_over == "positions":
-            torso_kwargs: dict[str, Any] = {**self.features_extractor_kwargs, "features_dim": None}
-            features_extractor = self.features_extractor_class(self.observation_space, **torso_kwargs)
-        return self._make_network(self.actor_class, self.actor_kwargs, features_extractor)
-
-
-class SACASFPolicy(_ActorFocus, sac.SACPolicy):
+class SACASFPolicy(_SAC):
     """:class:`ASFPolicy` for SAC's actor."""
 
-    family, actor_class = "SAC", FocusedSACActor
+    gated, per_action = True, True
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> sac.Actor:
+        kwargs = network_kwargs(self, self.actor_kwargs, actor_torso(self, features_extractor))
+        return FocusedSACActor(**kwargs).to(self.device)
 
 
-class TQCASFPolicy(_ActorFocus, tqc.TQCPolicy):
+class _TQC(tqc.TQCPolicy):
+    """SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation."""
+
+    family: ClassVar[str] = "TQC"
+    variant: ClassVar[str | None] = None
+    gated: ClassVar[bool] = False
+    n_outputs: int
+    precision: str
+    arguments: dict[str, Any]
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule | None = None,
+        net_arch: NetArch = None,
+        activation_fn: type[nn.Module] | None = None,
+        use_sde: bool = False,
+        log_std_init: float = -3,
+        use_expln: bool = False,
+        clip_mean: float = 2.0,
+        features_extractor_class: Extractor = None,
+        features_extractor_kwargs: Kwargs = None,
+        normalize_images: bool = True,
+        optimizer_class: type[th.optim.Optimizer] = th.optim.Adam,
+        optimizer_kwargs: Kwargs = None,
+        n_quantiles: int = 25,
+        n_critics: int = 2,
+        share_features_extractor: bool = False,
+        *,
+        precision: str = "fp32",
+        per_action: bool | None = None,
+        gate_over: str | None = None,
+        gate_activation: str | None = None,
+        diversity_coef: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**prepare(self, locals()))
+        finish(self)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return self.arguments | {"lr_schedule": self._dummy_schedule}
+
+
+class TQCTunedPolicy(_TQC):
+    """TQC's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+
+
+class FocusedTQCActor(tqc.Actor):
+    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        _read_by_rows(self, focus)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"focus": self.latent_pi}
+
+    def get_action_dist_params(self, obs: PyTorchObs) -> _Parameters:
+        return _with_noise_from_mean_row(super().get_action_dist_params(obs))
+
+
+class TQCASFPolicy(_TQC):
     """:class:`ASFPolicy` for TQC's actor."""
 
-    family, actor_class = "TQC", FocusedTQCActor
+    gated, per_action = True, True
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> tqc.Actor:
+        kwargs = network_kwargs(self, self.actor_kwargs, actor_torso(self, features_extractor))
+        return FocusedTQCActor(**kwargs).to(self.device)
 
 
-class TD3ASFPolicy(_ActorFocus, td3.TD3Policy):
+class _TD3(td3.TD3Policy):
+    """SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation."""
+
+    family: ClassVar[str] = "TD3"
+    variant: ClassVar[str | None] = None
+    gated: ClassVar[bool] = False
+    n_outputs: int
+    precision: str
+    arguments: dict[str, Any]
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule | None = None,
+        net_arch: NetArch = None,
+        activation_fn: type[nn.Module] | None = None,
+        features_extractor_class: Extractor = None,
+        features_extractor_kwargs: Kwargs = None,
+        normalize_images: bool = True,
+        optimizer_class: type[th.optim.Optimizer] = th.optim.Adam,
+        optimizer_kwargs: Kwargs = None,
+        n_critics: int = 2,
+        share_features_extractor: bool = False,
+        *,
+        precision: str = "fp32",
+        per_action: bool | None = None,
+        gate_over: str | None = None,
+        gate_activation: str | None = None,
+        diversity_coef: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**prepare(self, locals()))
+        finish(self)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return self.arguments | {"lr_schedule": self._dummy_schedule}
+
+
+class TD3TunedPolicy(_TD3):
+    """TD3's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+
+
+class FocusedTD3Actor(td3.Actor):
+    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.mu = by_rows(self.mu).insert(0, focus)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"focus": self.mu[0]}
+
+
+class TD3ASFPolicy(_TD3):
     """:class:`ASFPolicy` for the actor of TD3 or DDPG."""
 
-    family, actor_class = "TD3", FocusedTD3Actor
+    gated, per_action = True, True
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> td3.Actor:
+        kwargs = network_kwargs(self, self.actor_kwargs, actor_torso(self, features_extractor))
+        return FocusedTD3Actor(**kwargs).to(self.device)

@@ -1,5 +1,6 @@
 """A policy as a plain module, for ONNX and ``torch.compile``."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,14 @@ import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.type_aliases import PyTorchObs
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from torch import nn
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies import heads
+from sb3_attention.files import atomic
+from sb3_attention.nn.foreign import unfused_transformers
+from sb3_attention.policies.heads import RecurrentHeads, evaluating, heads_of, policy_of, scored_space
+from sb3_attention.policies.normalisation import statistics_of, was_normalised
 
 
 class ExportablePolicy(nn.Module):
@@ -22,53 +27,133 @@ class ExportablePolicy(nn.Module):
 
     :param model: A feed-forward SB3 model or its policy, with or without attention. Like ``predict``,
         this puts the policy in evaluation mode.
+    :param normalize: Take raw observations, and normalise them inside. ``True`` takes the statistics of the
+        model's ``VecNormalize``. Or give an environment that has one. ``False`` leaves them out without a warning.
+    :param action: Add a third output, the action of ``predict(obs, deterministic=True)`` without any mask.
+        ``False`` leaves it out without a warning.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, normalize: bool | VecEnv | None = None, action: bool | None = None) -> None:
         super().__init__()
-        self.policy = getattr(model, "policy", model)
-        heads.extractor_of(self.policy)
-        if heads.is_recurrent(self.policy):
+        self.policy = policy_of(model)
+        self.heads = heads_of(self.policy)
+        if isinstance(self.heads, RecurrentHeads):
             raise InputError("A recurrent policy cannot be exported, as it has a state. Any feed-forward policy can.")
         parts = _parts(self.policy.observation_space)
         self.image_shapes = {key: part.shape for key, part in parts.items() if len(part.shape) == 3}
-        self.eval()
+        normalisers = _normalisers(model, normalize, parts)
+        self.normalised, self.normalisers = list(normalisers), nn.ModuleList(normalisers.values())
+        self.action = _Action(self.policy) if action else None
+        space = self.policy.action_space
+        if action is None and self.policy.squash_output and ((space.low != -1).any() or (space.high != 1).any()):
+            warnings.warn(
+                "This agent's actions are tanh(scores), stretched to their bounds. action=True adds them as an output.",
+                stacklevel=2,
+            )
+        self.to(self.policy.device).eval()
 
-    def forward(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+    def forward(self, obs: PyTorchObs) -> tuple[th.Tensor, ...]:
+        parts = dict(obs) if isinstance(obs, dict) else {"": obs}
         for key, shape in self.image_shapes.items():
             # This also fixes the sizes for the compiler, which fails on a map of symbolic height and width.
-            found = tuple((obs[key] if isinstance(obs, dict) else obs).shape[1:])
-            if found != shape:
+            if not th.jit.is_tracing() and (found := tuple(parts[key].shape[1:])) != shape:
                 raise InputError(f"The policy takes a batch of observations of shape {shape}, not {found}.")
-        return heads.scores_and_value(self.policy, obs)
+        for key, normalise in zip(self.normalised, self.normalisers, strict=True):
+            parts[key] = normalise(parts[key])
+        scores, value = self.heads.both(parts if isinstance(obs, dict) else parts[""])
+        return (scores, value) if self.action is None else (scores, value, self.action(scores))
 
 
-def export_onnx(model: Any, path: str | Path) -> None:
+def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = None, action: bool | None = None) -> None:
     """
     Write :class:`ExportablePolicy` as one ONNX file that takes any batch size. It needs the ``onnx`` extra.
 
-    The input is ``obs``, or ``obs_KEY`` for each key of a Dict. The outputs are ``scores`` and ``value``.
+    The input is ``obs``, or ``obs_KEY`` for each key of a Dict. The outputs are ``scores``, ``value`` and, on
+    request, ``action``. The model is left as it was.
     """
-    module = ExportablePolicy(model)
-    space, batch = module.policy.observation_space, {0: th.export.Dim("batch")}
-    parts = _parts(space)
-    # torch would take a batch of one for a constant.
-    example = {
-        key: th.as_tensor(np.zeros((2, *part.shape), part.dtype), device=module.policy.device) for key, part in parts.items()
-    }
-    is_dict = isinstance(space, spaces.Dict)
-    with th.no_grad():
+    with evaluating(policy_of(model)), unfused_transformers(), th.no_grad(), atomic(Path(path)) as partial:
+        module = ExportablePolicy(model, normalize, action)
+        space, batch = module.policy.observation_space, {0: th.export.Dim("batch")}
+        parts, device = _parts(space), module.policy.device
+        # torch would take a batch of one for a constant.
+        example = {key: th.as_tensor(np.zeros((2, *part.shape), part.dtype), device=device) for key, part in parts.items()}
+        is_dict = isinstance(space, spaces.Dict)
         th.onnx.export(
             module,
             (),
-            path,
+            partial,
             kwargs={"obs": example if is_dict else example[""]},
             input_names=[f"obs_{key}" for key in parts] if is_dict else ["obs"],
-            output_names=["scores", "value"],
+            output_names=["scores", "value", *["action"] * bool(action)],
             dynamic_shapes={"obs": dict.fromkeys(parts, batch) if is_dict else batch},
+            dynamo=True,
             external_data=False,
             verbose=False,
         )
+
+
+class _Normalise(nn.Module):
+    def __init__(self, mean: np.ndarray, std: np.ndarray, limit: float) -> None:
+        super().__init__()
+        self.mean, self.std = (nn.Buffer(th.tensor(part, dtype=th.float32)) for part in (mean, std))
+        self.limit = float(limit)
+
+    def forward(self, obs: th.Tensor) -> th.Tensor:
+        return ((obs.float() - self.mean) / self.std).clamp(-self.limit, self.limit)
+
+
+def _normalisers(model: Any, normalize: bool | VecEnv | None, parts: dict[str, Any]) -> dict[str, _Normalise]:
+    if normalize is None and was_normalised(model):
+        warnings.warn(
+            "This agent was trained under VecNormalize, so it needs normalised observations. "
+            "normalize=True puts the statistics inside.",
+            stacklevel=3,
+        )
+    if not normalize:
+        return {}
+    wrapper = unwrap_vec_normalize(normalize) if isinstance(normalize, VecEnv) else statistics_of(model)
+    if wrapper is None:
+        raise InputError("There is no VecNormalize to take the statistics from. Pass it as normalize=, or use load_agent.")
+    if not wrapper.norm_obs:
+        return {}
+    normalisers = {}
+    for key, rms in (wrapper.obs_rms if isinstance(wrapper.obs_rms, dict) else {"": wrapper.obs_rms}).items():
+        shape = parts[key].shape if key in parts else ()
+        if len(shape) != rms.mean.ndim or np.remainder(shape, rms.mean.shape).any():
+            raise InputError(f"These statistics have the shape {rms.mean.shape}, which does not fit the model's observations.")
+        if max(frames := np.floor_divide(shape, rms.mean.shape)) > 1:
+            warnings.warn(
+                "The frames are stacked after VecNormalize. To match the agent at an episode's start, "
+                "fill the missing frames with obs_rms.mean, not with zeros.",
+                stacklevel=3,
+            )
+        normalisers[key] = _Normalise(
+            np.tile(rms.mean, frames), np.tile(np.sqrt(rms.var + wrapper.epsilon), frames), wrapper.clip_obs
+        )
+    return normalisers
+
+
+class _Action(nn.Module):
+    """From scores to what ``predict`` returns."""
+
+    def __init__(self, policy: Any) -> None:
+        super().__init__()
+        space = scored_space(policy)
+        self.shape, self.squash = (-1, *policy.action_space.shape), policy.squash_output
+        self.is_box = isinstance(space, spaces.Box)
+        self.choices = space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else None
+        if isinstance(space, spaces.Discrete):
+            self.choices = [int(space.n)]
+        if isinstance(space, spaces.Box):
+            self.low, self.high = (nn.Buffer(th.tensor(bound, dtype=th.float32)) for bound in (space.low, space.high))
+
+    def forward(self, scores: th.Tensor) -> th.Tensor:
+        if self.choices:
+            return th.stack([group.argmax(dim=1) for group in scores.split(self.choices, dim=1)], dim=1).reshape(self.shape)
+        if not self.is_box:
+            return (scores > 0).float()
+        means = scores.reshape(self.shape)
+        return self.low + (means.tanh() + 1) / 2 * (self.high - self.low) if self.squash else means.clamp(self.low, self.high)
 
 
 def _parts(space: spaces.Space) -> dict[str, Any]:

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor, NatureCNN
 from torch import nn
 from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import SelfAttention2d
+from sb3_attention.nn.precision import in_bfloat16
+from sb3_attention.nn.watching import is_watched
 from sb3_attention.policies.loading import refuse_mismatched_layers
 from sb3_attention.policies.spaces import check_image, check_image_keys, image_keys, image_shape, is_channels_first
 from sb3_attention.registry import normalise_name
@@ -34,6 +37,28 @@ VARIANTS = {
 }
 
 
+class _FlattenPositions(nn.Module):
+    """[B, C, h, w] -> [B, h * w * C], with each position's channels together."""
+
+    def forward(self, x: th.Tensor) -> th.Tensor:
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
+class _AroundBlocks(nn.Sequential):
+    """Convolutions with self-attention between them. Saved models fix its layers' names, so it cannot hold the blocks."""
+
+    def forward(self, input: th.Tensor) -> th.Tensor:
+        # A slice keeps the layers' names.
+        if _BLOCK_AFTER.keys() & list(self._modules)[:-1]:
+            raise InputError("`cnn` alone would skip the self-attention between its layers. Call the extractor itself.")
+        return super().forward(input)
+
+
+# By the name of a layer in `cnn`.
+_BLOCK_AFTER = {"1": "conv1", "3": "conv2"}
+_PLAIN_LAYERS = [nn.Conv2d, nn.ReLU] * 3
+
+
 class TunedCNN(NatureCNN):
     """
     The function and the parameter names of SB3's ``NatureCNN``, computed channels-last.
@@ -45,6 +70,9 @@ class TunedCNN(NatureCNN):
     :param normalized_image: Whether the images are already normalised. SB3 sets it from ``normalize_images``.
     """
 
+    #: Whether it runs under autocast in training mode.
+    uses_bf16 = False
+
     def __init__(
         self, observation_space: spaces.Space, features_dim: int | None = 512, normalized_image: bool = False
     ) -> None:
@@ -52,46 +80,74 @@ class TunedCNN(NatureCNN):
         assert isinstance(observation_space, spaces.Box)
         channels, height, width = image_shape(observation_space)
         self.channels_first = is_channels_first(observation_space)
+        # Once, because it scans the space's bounds, which torch.compile cannot trace.
+        self.takes_pixels = is_image_space(observation_space)
         self.map_shape = (64, (height - 28) // 8, (width - 28) // 8)
         n_flatten = 64 * self.map_shape[1] * self.map_shape[2]
         # NatureCNN's own constructor would build a last layer that may not be wanted.
         BaseFeaturesExtractor.__init__(self, observation_space, features_dim or n_flatten)
         self.cnn = nn.Sequential(
             nn.Conv2d(channels, 32, kernel_size=8, stride=4),
-            nn.ReLU(inplace=True),
+            nn.ReLU(),
             nn.Conv2d(32, 64, kernel_size=4, stride=2),
-            nn.ReLU(inplace=True),
+            nn.ReLU(),
             nn.Conv2d(64, 64, kernel_size=3, stride=1),
-            nn.ReLU(inplace=True),
+            nn.ReLU(),
+            nn.Flatten() if features_dim else _FlattenPositions(),
         )
-        self.linear = nn.Sequential(*([nn.Linear(n_flatten, features_dim), nn.ReLU(inplace=True)] if features_dim else []))
+        self.linear = nn.Sequential(*([nn.Linear(n_flatten, features_dim), nn.ReLU()] if features_dim else []))
         self.attention = nn.ModuleDict()
         refuse_mismatched_layers(self)
 
-    def forward(self, observations: th.Tensor) -> th.Tensor:
-        _, relu1, conv2, relu2, conv3, relu3 = self.cnn
-        x = self._attend("conv1", relu1(self._conv1(observations)))
-        x = self._attend("conv2", relu2(conv2(x)))
-        x = relu3(conv3(x))
-        return self.linear(x.flatten(1)) if self.linear else x.permute(0, 2, 3, 1).flatten(1)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # `q_net.save` and `actor.save` pickle whole modules. The first release's end at the map, and work in place.
+        if isinstance(self.cnn[-1], nn.ReLU):
+            for layer in (layer for layer in self.modules() if isinstance(layer, nn.ReLU)):
+                layer.inplace = False
+            self.takes_pixels = is_image_space(self._observation_space)
+            last = nn.Flatten() if self.linear else _FlattenPositions()
+            self.cnn = (_AroundBlocks if self.attention else nn.Sequential)(*self.cnn, last)
 
-    def _conv1(self, images: th.Tensor) -> th.Tensor:
-        conv = self.cnn[0]
-        assert isinstance(conv, nn.Conv2d)
+    def forward(self, observations: th.Tensor) -> th.Tensor:
+        *layers, _ = self.cnn
+        is_plain = [type(layer) for layer in layers] == _PLAIN_LAYERS and not is_watched(self.cnn, *layers)
+        forward = self._channels_last if is_plain else self._layer_by_layer
+        return in_bfloat16(forward, observations) if self.uses_bf16 and self.training else forward(observations)
+
+    def _layer_by_layer(self, images: th.Tensor) -> th.Tensor:
+        """As ``NatureCNN`` does it, so that hooks get what they would get there."""
+        x = images if self.channels_first else images.permute(0, 3, 1, 2)
+        if x.dtype == th.uint8:
+            x = x.to(next(self.parameters()).dtype) / 255
+        if not self.attention:
+            return self.linear(self.cnn(x))
+        for name, layer in self.cnn.named_children():
+            x = self._attend(_BLOCK_AFTER.get(name), layer(x))
+        return self.linear(x)
+
+    def _channels_last(self, images: th.Tensor) -> th.Tensor:
+        conv1, _, conv2, _, conv3, _, flatten = self.cnn
+        assert isinstance(conv1, nn.Conv2d)
+        x = self._attend("conv1", self._from_pixels(conv1, images).relu_())
+        x = self._attend("conv2", conv2(x).relu_())
+        return self.linear(flatten(conv3(x).relu_()))
+
+    def _from_pixels(self, conv: nn.Conv2d, images: th.Tensor) -> th.Tensor:
         # Scaling 8,000 weights is the same as scaling 7 million pixels.
         weight = conv.weight / 255 if images.dtype == th.uint8 else conv.weight
         # Only activations go channels-last. Such weights would break fused Adam and `parameters_to_vector`.
         if self.channels_first:
-            last = images.permute(0, 2, 3, 1)
             # Stacking is twice as fast as torch's own change of layout.
+            last = images.permute(0, 2, 3, 1)
             images = last if last.is_contiguous() else th.stack(images.unbind(1), dim=-1)
         # Straight to autocast's type, which would otherwise cost a second copy of the batch.
         device = images.device.type
         dtype = th.get_autocast_dtype(device) if th.is_autocast_enabled(device) else weight.dtype
-        return F.conv2d(images.to(dtype).permute(0, 3, 1, 2), weight, conv.bias, conv.stride)
+        return F.conv2d(images.to(dtype).permute(0, 3, 1, 2), weight, conv.bias, conv.stride, conv.padding, conv.dilation)
 
-    def _attend(self, after: str, x: th.Tensor) -> th.Tensor:
-        return self.attention[after](x) if after in self.attention else x
+    def _attend(self, after: str | None, x: th.Tensor) -> th.Tensor:
+        return self.attention[after](x) if after and after in self.attention else x
 
 
 class SelfAttentionCNN(TunedCNN):
@@ -123,6 +179,7 @@ class SelfAttentionCNN(TunedCNN):
         after, gain, residual = VARIANTS[self.variant]
         for name, channels in zip(after, (32, 64), strict=False):
             self.attention[name] = SelfAttention2d(channels, inner_channels, scale, gain, residual, zero_init)
+        self.cnn = _AroundBlocks(*self.cnn)
 
 
 class TunedCombinedExtractor(CombinedExtractor):

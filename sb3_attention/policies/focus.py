@@ -1,10 +1,8 @@
-"""The arguments that every ASF policy takes, and the layers that they describe."""
+"""The options that every ASF policy takes, and the layers that they describe."""
 
 import warnings
 from typing import Any
 
-from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
@@ -12,96 +10,78 @@ from sb3_attention.errors import InputError
 from sb3_attention.nn import FocusLayers, RowLinear
 from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.spaces import image_keys, is_image
-from sb3_attention.policies.tuned import TunedPolicy
+
+OPTIONS = ("per_action", "gate_over", "gate_activation", "diversity_coef")
 
 
-class FocusPolicy(TunedPolicy):
+def settle(policy: Any, kwargs: dict[str, Any], own_torso: bool, critic_arch: list[int]) -> None:
     """
-    A mixin for the policies that gate.
+    Move the gate's options from ``kwargs`` to the policy, with their defaults.
 
-    :param per_action: ``False`` gives State Attention.
-    :param gate_over: ``"positions"`` of conv3's map or ``"features"`` of the extractor's output.
-        The default is positions for an image under our own torso.
-    :param gate_activation: ``"softmax"`` or ``"sigmoid"``. The default is sigmoid if the observation has an image.
-    :param diversity_coef: The weight of :func:`~sb3_attention.nn.diversity_loss`. The authors' code uses 0.1.
+    :param critic_arch: The layers of an off-policy critic behind the torso. Empty if the policy has no such critic.
     """
-
-    per_action = True
-
-    def _can_gate_positions(self, kwargs: dict[str, Any]) -> bool:
-        return True
-
-    def _complete(self, space: spaces.Space, kwargs: dict[str, Any]) -> dict[str, Any]:
-        own_torso = kwargs.get("features_extractor_class") is None
-        self._choose_torso(space, kwargs)
-        has_map = self._can_gate_positions(kwargs) and issubclass(kwargs.get("features_extractor_class", object), TunedCNN)
-        normalized = not kwargs.get("normalize_images", True)
-        has_image = is_image(space, normalized) or image_keys(space, normalized)
-
-        self.per_action = kwargs.pop("per_action", self.per_action)
-        self.diversity_coef = float(kwargs.pop("diversity_coef", None) or 0)
-        if self.diversity_coef and not self.per_action:
-            raise InputError("diversity_coef keeps the actions' gates apart, and State Attention has only one. Use 'asf'.")
-        self.gate_activation = kwargs.pop("gate_activation", None) or ("sigmoid" if has_image else "softmax")
-        self.gate_over = kwargs.pop("gate_over", None) or ("positions" if has_map and own_torso else "features")
-        if self.gate_over not in ("positions", "features"):
-            raise InputError(f"gate_over must be 'positions' or 'features', not {self.gate_over!r}.")
-        if self.gate_over == "positions":
-            if not has_map:
-                raise InputError(
-                    "gate_over='positions' needs one image under this package's torso, with no LSTM after it and no "
-                    "off-policy critic sharing it. Use gate_over='features'."
-                )
-            self._end_torso_at_map(kwargs)
-        elif self.cnn_net_arch:
-            self._default_net_arch(kwargs)
-        return kwargs
-
-    def _end_torso_at_map(self, kwargs: dict[str, Any]) -> None:
-        """The torso's last layer moves behind the gate."""
-        torso_kwargs = kwargs["features_extractor_kwargs"]
-        width = torso_kwargs.get("features_dim")
-        if kwargs.get("net_arch") is None:
-            kwargs["net_arch"] = [width or 512]
-        elif width:
-            warnings.warn("features_dim is not used: gating positions, the torso ends at its map.", stacklevel=2)
-        torso_kwargs["features_dim"] = None
-        kwargs.setdefault("activation_fn", nn.ReLU)
-
-    def _make_focus(
-        self, extractor: BaseFeaturesExtractor, n_features: int, net_arch: list[int], activation_fn: type[nn.Module]
-    ) -> FocusLayers:
-        shape = [n_features]
-        if self.gate_over == "positions":
-            assert isinstance(extractor, TunedCNN)
-            channels, height, width = extractor.map_shape
-            shape = [height * width, channels]
-        return FocusLayers(shape, self.n_outputs, net_arch, activation_fn, self.gate_activation, self.per_action)
-
-    def _make_network(
-        self, network_class: type["FocusedNetwork"], kwargs: dict[str, Any], extractor: BaseFeaturesExtractor | None = None
-    ) -> Any:
-        """SB3 builds just the output layers of an off-policy actor or Q-network, and ours go before them."""
-        kwargs = self._update_features_extractor(kwargs, extractor)
-        focus = self._make_focus(
-            kwargs["features_extractor"], kwargs["features_dim"], kwargs["net_arch"], kwargs["activation_fn"]
-        )
-        return network_class(**{**kwargs, "features_dim": focus.latent_dim, "net_arch": []}, focus=focus).to(self.device)
+    space, normalized = kwargs["observation_space"], not kwargs["normalize_images"]
+    # An off-policy critic keeps the torso's last layer, so it cannot share a torso that ends at the map.
+    has_map = (
+        issubclass(kwargs.get("features_extractor_class", object), TunedCNN)
+        and "lstm_hidden_size" not in kwargs
+        and not (critic_arch and kwargs["share_features_extractor"])
+    )
+    has_image = is_image(space, normalized) or image_keys(space, normalized)
+    policy.per_action = kwargs.pop("per_action", policy.per_action)
+    policy.diversity_coef = float(kwargs.pop("diversity_coef", 0))
+    policy.gate_activation = kwargs.pop("gate_activation", None) or ("sigmoid" if has_image else "softmax")
+    policy.gate_over = kwargs.pop("gate_over", None) or ("positions" if has_map and own_torso else "features")
+    if policy.diversity_coef and not policy.per_action:
+        raise InputError("diversity_coef keeps the actions' gates apart, and State Attention has only one. Use 'asf'.")
+    if policy.gate_over not in ("positions", "features"):
+        raise InputError(f"gate_over must be 'positions' or 'features', not {policy.gate_over!r}.")
+    if policy.gate_over == "positions":
+        if not has_map:
+            raise InputError(
+                "gate_over='positions' needs one image under this package's torso, with no LSTM after it and no "
+                "off-policy critic sharing it. Use gate_over='features'."
+            )
+        _move_last_layer_behind_gate(kwargs, critic_arch)
 
 
-class FocusedNetwork(BasePolicy):
-    """A mixin for SB3's off-policy actors and Q-networks, which can be saved and loaded on their own."""
+def _move_last_layer_behind_gate(kwargs: dict[str, Any], critic_arch: list[int]) -> None:
+    torso_kwargs = kwargs["features_extractor_kwargs"]
+    width = torso_kwargs.get("features_dim")
+    if critic_arch:
+        # The actor gets a torso of its own, in `actor_torso`.
+        kwargs.setdefault("net_arch", {"pi": [width or 512], "qf": critic_arch})
+        return
+    if width and "net_arch" in kwargs:
+        warnings.warn("features_dim is not used: gating positions, the torso ends at its map.", stacklevel=2)
+    torso_kwargs["features_dim"] = None
+    kwargs.setdefault("net_arch", [width or 512])
+    kwargs.setdefault("activation_fn", nn.ReLU)
 
-    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._install(focus)
 
-    def _install(self, focus: FocusLayers) -> None:
-        raise NotImplementedError
+def actor_torso(policy: Any, given: BaseFeaturesExtractor | None) -> BaseFeaturesExtractor | None:
+    """For an off-policy actor that gates positions, a torso that ends at the map."""
+    if given is not None or policy.gate_over != "positions":
+        return given
+    return policy.features_extractor_class(
+        policy.observation_space, **policy.features_extractor_kwargs | {"features_dim": None}
+    )
 
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        focus = next(module for module in self.modules() if isinstance(module, FocusLayers))
-        return {**super()._get_constructor_parameters(), "focus": focus}
+
+def layers(policy: Any, extractor: BaseFeaturesExtractor, n_features: int, net_arch: list[int]) -> FocusLayers:
+    shape = [n_features]
+    if policy.gate_over == "positions":
+        assert isinstance(extractor, TunedCNN)
+        channels, height, width = extractor.map_shape
+        shape = [height * width, channels]
+    return FocusLayers(shape, policy.n_outputs, net_arch, policy.activation_fn, policy.gate_activation, policy.per_action)
+
+
+def network_kwargs(policy: Any, kwargs: dict[str, Any], extractor: BaseFeaturesExtractor | None = None) -> dict[str, Any]:
+    """With these, SB3 builds just the output layers of an off-policy actor or Q-network, and ours go before them."""
+    kwargs = policy._update_features_extractor(kwargs, extractor)
+    focus = layers(policy, kwargs["features_extractor"], kwargs["features_dim"], kwargs["net_arch"])
+    return kwargs | {"features_dim": focus.latent_dim, "net_arch": [], "focus": focus}
 
 
 def by_rows(output: Any) -> Any:

@@ -1,82 +1,148 @@
 """Where each family of SB3 policy keeps its action scores and its value."""
 
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import torch as th
-from stable_baselines3.common.policies import BaseModel
+from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies.tuned import RawPixels
+from sb3_attention.policies.on_policy import features_of
+from sb3_attention.policies.spaces import count_outputs
 
 LstmState = tuple[th.Tensor, th.Tensor]
 
 
-def q_network(policy: Any) -> Any:
-    return getattr(policy, "q_net", None) or getattr(policy, "quantile_net", None)
+class Heads(Protocol):
+    """What the tools ask of a policy."""
+
+    #: The extractors that feed the scores and the value.
+    actor_extractor: nn.Module
+    critic_extractor: nn.Module
+    #: Holds whatever attention serves the value, rather than the choice of the action that is valued.
+    critic: nn.Module
+
+    def scores(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        """[B, A]: logits before any softmax or mask, Q-values, or the means of continuous actions before any squashing."""
+
+    def value(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        """[B, 1]: the critic's estimate, the best Q-value, or the critics' mean for the actor's action."""
+
+    def both(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+        """With one pass through whatever they share."""
+        return self.scores(obs), self.value(obs)
 
 
-def is_recurrent(policy: Any) -> bool:
-    return hasattr(policy, "lstm_actor")
+class ActorCriticHeads(Heads):
+    def __init__(self, policy: Any) -> None:
+        self.policy = self.critic = policy
+        self.actor_extractor, self.critic_extractor = policy.pi_features_extractor, policy.vf_features_extractor
+
+    def scores(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        return self._scores(features_of(self.policy, obs, self.actor_extractor), state)
+
+    def value(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        return self._value(features_of(self.policy, obs, self.critic_extractor), state)
+
+    def both(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+        if self.actor_extractor is not self.critic_extractor:
+            return super().both(obs)
+        features = features_of(self.policy, obs, self.actor_extractor)
+        return self._scores(features, None), self._value(features, None)
+
+    def _scores(self, features: th.Tensor, state: LstmState | None) -> th.Tensor:
+        return self.policy.action_net(self.policy.mlp_extractor.forward_actor(features))
+
+    def _value(self, features: th.Tensor, state: LstmState | None) -> th.Tensor:
+        return self.policy.value_net(self.policy.mlp_extractor.forward_critic(features))
 
 
-def extractor_of(policy: Any, target: str = "action") -> nn.Module:
-    """The extractor that feeds the scores, or the value."""
-    if hasattr(policy, "mlp_extractor"):
-        return policy.pi_features_extractor if target == "action" else policy.vf_features_extractor
-    if q_network(policy) is not None:
-        return q_network(policy).features_extractor
-    if hasattr(policy, "actor"):
-        return (policy.actor if target == "action" else policy.critic).features_extractor
+class RecurrentHeads(ActorCriticHeads):
+    def _scores(self, features: th.Tensor, state: LstmState | None) -> th.Tensor:
+        return super()._scores(self.policy.lstm_actor(features[None], state)[0][0], None)
+
+    def _value(self, features: th.Tensor, state: LstmState | None) -> th.Tensor:
+        lstm = self.policy.lstm_actor if self.policy.shared_lstm else self.policy.lstm_critic
+        return super()._value(self.policy.critic(features) if lstm is None else lstm(features[None], state)[0][0], None)
+
+
+class QHeads(Heads):
+    def __init__(self, network: Any) -> None:
+        self.network = network
+        self.actor_extractor = self.critic_extractor = self.critic = network.features_extractor
+
+    def scores(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        q_values = self.network(obs)
+        return q_values.mean(dim=1) if q_values.ndim == 3 else q_values
+
+    def value(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        return self.both(obs)[1]
+
+    def both(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+        scores = self.scores(obs)
+        return scores, scores.amax(dim=1, keepdim=True)
+
+
+class ContinuousHeads(Heads):
+    def __init__(self, policy: Any) -> None:
+        self.actor, self.q_critic = policy.actor, policy.critic
+        self.actor_extractor, self.critic_extractor = policy.actor.features_extractor, policy.critic.features_extractor
+        self.critic = policy.critic
+
+    def scores(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        # TD3's actor is one stack of layers that ends in tanh.
+        if "latent_pi" not in self.actor._modules:
+            return self.actor.mu[:-1](self.actor.extract_features(obs, self.actor_extractor))
+        return self.actor.get_action_dist_params(obs)[0]
+
+    def value(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        return self.both(obs)[1]
+
+    def both(self, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
+        scores, critic = self.scores(obs), self.q_critic
+        pair = th.cat([critic.extract_features(obs, self.critic_extractor), scores.tanh().detach()], dim=1)
+        return scores, th.cat([network(pair) for network in critic.q_networks], dim=1).mean(dim=1, keepdim=True)
+
+
+def heads_of(policy: nn.Module) -> Heads:
+    """The one place that tells the families apart. It goes by their parts, since users' policies may only copy those."""
+    parts = dict(policy.named_children())
+    if "mlp_extractor" in parts:
+        return RecurrentHeads(policy) if "lstm_actor" in parts else ActorCriticHeads(policy)
+    if network := parts.get("q_net") or parts.get("quantile_net"):
+        return QHeads(network)
+    if "actor" in parts:
+        return ContinuousHeads(policy)
     raise InputError(f"{type(policy).__name__} is not supported: it has no actor-critic network, Q-network or actor.")
 
 
-def scores(policy: Any, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
-    """[B, A]: logits before any softmax or mask, Q-values, or the means of continuous actions before any squashing."""
-    if hasattr(policy, "mlp_extractor"):
-        features = _features(policy, obs, policy.pi_features_extractor)
-        if is_recurrent(policy):
-            features = policy.lstm_actor(features[None], state)[0][0]
-        return policy.action_net(policy.mlp_extractor.forward_actor(features))
-    if q_network(policy) is not None:
-        q_values = q_network(policy)(obs)
-        return q_values.mean(dim=1) if q_values.ndim == 3 else q_values
-    actor = policy.actor
-    if hasattr(actor, "get_action_dist_params"):
-        return actor.get_action_dist_params(obs)[0]
-    return actor.mu[:-1](actor.extract_features(obs, actor.features_extractor))
+def policy_of(model: Any) -> Any:
+    """The tools take an algorithm or its policy."""
+    policy = model if isinstance(model, nn.Module) else getattr(model, "policy", None)
+    if policy is None:
+        raise InputError(f"Expected an SB3 model or its policy, not a {type(model).__name__}. load_agent loads a file.")
+    return policy
 
 
-def value(policy: Any, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
-    """[B, 1]: the critic's estimate, the best Q-value, or the critics' mean for the actor's action."""
-    if hasattr(policy, "mlp_extractor"):
-        features = _features(policy, obs, policy.vf_features_extractor)
-        if is_recurrent(policy):
-            lstm = policy.lstm_actor if policy.shared_lstm else policy.lstm_critic
-            features = policy.critic(features) if lstm is None else lstm(features[None], state)[0][0]
-        return policy.value_net(policy.mlp_extractor.forward_critic(features))
-    return _value_of(policy, obs, scores(policy, obs))
+def scored_space(policy: Any) -> spaces.Space:
+    """The action space as the scores see it: MaskablePPO gives each bit two logits."""
+    if isinstance(policy, MaskableActorCriticPolicy) and isinstance(policy.action_space, spaces.MultiBinary):
+        return spaces.MultiDiscrete([2] * count_outputs(policy.action_space))
+    return policy.action_space
 
 
-def scores_and_value(policy: Any, obs: PyTorchObs) -> tuple[th.Tensor, th.Tensor]:
-    """Both, for a feed-forward policy, with one pass through whatever they share."""
-    if hasattr(policy, "mlp_extractor") and policy.share_features_extractor:
-        latent_pi, latent_vf = policy.mlp_extractor(_features(policy, obs, policy.features_extractor))
-        return policy.action_net(latent_pi), policy.value_net(latent_vf)
-    found = scores(policy, obs)
-    return found, value(policy, obs) if hasattr(policy, "mlp_extractor") else _value_of(policy, obs, found)
-
-
-def _value_of(policy: Any, obs: PyTorchObs, scores: th.Tensor) -> th.Tensor:
-    """An off-policy agent's value is that of its best action."""
-    if q_network(policy) is not None:
-        return scores.amax(dim=1, keepdim=True)
-    critic = policy.critic
-    pair = th.cat([critic.extract_features(obs, critic.features_extractor), scores.tanh().detach()], dim=1)
-    return th.cat([network(pair) for network in critic.q_networks], dim=1).mean(dim=1, keepdim=True)
-
-
-def _features(policy: Any, obs: PyTorchObs, extractor: Any) -> th.Tensor:
-    # The policy's own method runs both extractors when they are not shared.
-    return (RawPixels if isinstance(policy, RawPixels) else BaseModel).extract_features(policy, obs, extractor)
+@contextlib.contextmanager
+def evaluating(policy: nn.Module) -> Iterator[None]:
+    """Evaluation mode, after which every module gets its own mode back."""
+    modes = [(module, module.training) for module in policy.modules()]
+    try:
+        for module, _ in modes:
+            module.training = False
+        yield
+    finally:
+        for module, mode in modes:
+            module.training = mode

@@ -1,6 +1,5 @@
-"""Training in bfloat16."""
+"""Which parts of a policy train in bfloat16."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch as th
@@ -9,6 +8,8 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import FocusLayers
+from sb3_attention.nn.precision import Bfloat16Sequential
+from sb3_attention.policies.extractors import TunedCNN, TunedCombinedExtractor
 from sb3_attention.registry import PRECISIONS
 
 
@@ -22,23 +23,28 @@ def set_precision(policy: nn.Module, precision: str) -> None:
     if precision not in PRECISIONS:
         raise InputError(f"precision must be 'fp32' or 'bf16', not {precision!r}.")
     if precision == "bf16":
-        for module in set(_bodies(policy)):
+        _lower(policy, set())
+
+
+def _lower(parent: nn.Module, done: set[nn.Module]) -> None:
+    for name, module in parent.named_children():
+        if module in done or next(module.parameters(), None) is None:
+            continue
+        done.add(module)
+        if isinstance(module, FocusLayers | TunedCNN) and type(module).forward in (FocusLayers.forward, TunedCNN.forward):
+            module.uses_bf16 = True
+        elif isinstance(parent, MlpExtractor):
+            setattr(parent, name, Bfloat16Sequential(*module.children()))
+        elif isinstance(module, BaseFeaturesExtractor) and type(module) is not TunedCombinedExtractor:
             region = _Autocast()
             module.register_forward_pre_hook(region.enter)
             module.register_forward_hook(region.leave, always_call=True)
-
-
-def _bodies(module: nn.Module) -> Iterator[nn.Module]:
-    if isinstance(module, BaseFeaturesExtractor | FocusLayers | MlpExtractor):
-        parts = module.children() if isinstance(module, MlpExtractor) else [module]
-        yield from (part for part in parts if next(part.parameters(), None) is not None)
-    else:
-        for child in module.children():
-            yield from _bodies(child)
+        else:
+            _lower(module, done)
 
 
 class _Autocast:
-    """A pair of hooks. They reach modules that SB3 or the user made, and leave every layer's name as it is."""
+    """Hooks for someone else's extractor: its ``forward`` is not ours, and a wrapper would rename its layers."""
 
     def __init__(self) -> None:
         self.open: list[th.autocast] = []

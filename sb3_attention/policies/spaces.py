@@ -1,6 +1,7 @@
 """What the policies need to know about observation and action spaces."""
 
 import math
+import warnings
 
 import numpy as np
 from gymnasium import spaces
@@ -10,6 +11,10 @@ from sb3_attention.errors import InputError
 
 # The smallest side from which the three convolutions leave one position.
 MIN_SIDE = 36
+CHANNELS_FIRST = (
+    "SB3 moves the channels to the front only for uint8 pixels from 0 to 255. Have the environment give such pixels, "
+    "or floats as obs.transpose(2, 0, 1), in a space of that shape and with normalize_images=False in policy_kwargs."
+)
 
 
 def is_channels_first(space: spaces.Box) -> bool:
@@ -52,15 +57,28 @@ def check_image(space: spaces.Space) -> None:
         )
 
 
+def check_channels_first(space: spaces.Space) -> None:
+    """For code that reads an image's first axis as its channels."""
+    if isinstance(space, spaces.Box) and is_image(space) and not is_channels_first(space):
+        raise InputError(f"The image of shape {space.shape} has its channels last. {CHANNELS_FIRST}")
+
+
+def flattened_images(space: spaces.Dict, normalized_image: bool = False) -> str:
+    """A message if SB3 would take one of these images for a huge vector."""
+    images = image_keys(space, normalized_image)
+    return " ".join(
+        f"SB3 flattens the key {key!r}, as it does not hold uint8 pixels from 0 to 255. "
+        "If it is an image that is already normalised, pass normalize_images=False in policy_kwargs."
+        for key, part in space.spaces.items()
+        if is_image(part) and key not in images
+    )
+
+
 def check_image_keys(space: spaces.Dict, normalized_image: bool = False) -> None:
     """Refuse a Dict in which self-attention would have no image, or would miss one."""
-    images = image_keys(space, normalized_image)
-    if missed := [key for key, part in space.spaces.items() if is_image(part) and key not in images]:
-        raise InputError(
-            f"SB3 flattens the key {missed[0]!r}, as it does not hold uint8 pixels from 0 to 255. "
-            "If it is an image that is already normalised, pass normalize_images=False in policy_kwargs."
-        )
-    if not images:
+    if missed := flattened_images(space, normalized_image):
+        raise InputError(missed)
+    if not image_keys(space, normalized_image):
         keys = "; ".join(f"{key!r} is {describe(part)}" for key, part in space.spaces.items())
         raise InputError(f"Self-attention needs an image, but no key holds one ({keys}). Use 'asf' or 'baseline'.")
 
@@ -89,6 +107,30 @@ def count_outputs(space: spaces.Space) -> int:
         f"The action space {describe(space)} is not supported. "
         "Wrap the environment so that it is Discrete, Box, or a flat MultiDiscrete or MultiBinary."
     )
+
+
+def check_fit(trained: spaces.Space, given: spaces.Space, what: str) -> None:
+    """
+    Refuse an environment's space that a model cannot have been trained on.
+
+    Bounds alone do not rule one out: releases of Gym and Gymnasium have changed them, and a network never reads them.
+    """
+    if isinstance(trained, spaces.Dict) and isinstance(given, spaces.Dict) and trained.keys() == given.keys():
+        for key in trained:
+            check_fit(trained[key], given[key], f"{what} under {key!r}")
+    elif isinstance(trained, spaces.Box) and isinstance(given, spaces.Box) and trained.shape == given.shape:
+        if is_image_space(trained) != is_image_space(given):
+            raise InputError(f"Its {what} are {given.dtype} up to {given.high.max():g}, and the model's {trained.dtype}")
+        bounds = np.array([[trained.low, trained.high], [given.low, given.high]], dtype=float)
+        # Gym wrote the largest float32 for no bound.
+        bounded = (np.abs(bounds) < 1e38).all(axis=0)
+        if not np.allclose(bounds[0][bounded], bounds[1][bounded]):
+            warnings.warn(f"The environment's {what} have other bounds than the model's. Is it the right one?", stacklevel=2)
+    elif trained != given:
+        shape = given.shape or ()
+        last = len(shape) == 3 and (shape[2], *shape[:2]) == trained.shape
+        advice = f". {CHANNELS_FIRST[:-1]}" if last else ""
+        raise InputError(f"Its {what} are {describe(given)}, and the model's {describe(trained)}{advice}")
 
 
 def describe(space: spaces.Space) -> str:

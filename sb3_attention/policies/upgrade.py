@@ -16,6 +16,7 @@ import sb3_attention
 from sb3_attention.errors import InputError
 from sb3_attention.policies.actor_critic import BaselinePolicy
 from sb3_attention.policies.extractors import VARIANTS, TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.spaces import check_fit
 from sb3_attention.registry import Network, find_network
 
 Model = TypeVar("Model", PPO, A2C)
@@ -50,7 +51,12 @@ def add_attention(model: Model, name: str, env: GymEnv | str | None = None) -> M
     model.save(saved)
     saved.seek(0)
     env = model.get_env() if env is None else maybe_make_env(env, model.verbose)
-    new = type(model).load(saved, env=env, device=model.device)
+    env = env and model._wrap_env(env, model.verbose)
+    spaces = {"observation_space": env.observation_space, "action_space": env.action_space} if env else {}
+    for key, space in spaces.items():
+        # SB3 would also compare the bounds, which Gymnasium has changed since some models were saved.
+        check_fit(getattr(model, key), space, key.replace("_space", "s"))
+    new = type(model).load(saved, env=env, device=model.device, custom_objects=spaces)
     new.policy_class, new.policy_kwargs = getattr(sb3_attention, network.class_name), kwargs
     new._setup_model()
     weights = _gated_weights(model.policy, new.policy) if network.gate else model.policy.state_dict()

@@ -1,119 +1,116 @@
-"""A trained model together with the environment that it was trained on."""
+"""From a run folder or a model's file to a live model and environment."""
 
-import contextlib
-import io
-import pickle
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import rl_zoo3.import_envs  # noqa: F401
 import yaml
 from rl_zoo3.exp_manager import ExperimentManager
-from rl_zoo3.utils import create_test_env, get_saved_hyperparams
-from sb3_contrib import MaskablePPO
-from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.utils import check_for_correct_spaces
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from sb3_attention.errors import InputError, did_you_mean
-from sb3_attention.policies.resolve import policy_name
+from sb3_attention.errors import InputError
+from sb3_attention.explain.play import fitted
 from sb3_attention.runs.folder import RunFolder, find_run_folders, read_record
+from sb3_attention.zoo.environment import Recipe
+from sb3_attention.zoo.hyperparams import read_env_kwargs
 from sb3_attention.zoo.manager import import_packages
 from sb3_attention.zoo.models import load_model
 
 
-@dataclass
-class Agent:
+def load_agent(
+    path: str | Path,
+    env: str | gym.Env | VecEnv | Callable[..., gym.Env] | None = None,
+    vecnormalize: str | Path | None = None,
+    *,
+    gym_packages: Sequence[str] = (),
+    env_kwargs: dict[str, Any] | None = None,
+    env_wrapper: Sequence[Any] | str | None = None,
+    vec_env_wrapper: Sequence[Any] | str | None = None,
+    frame_stack: int | None = None,
+    n_envs: int = 1,
+    render: bool = True,
+    device: str = "cpu",
+    seed: int = 0,
+) -> tuple[BaseAlgorithm, VecEnv]:
     """
-    :param path: The model's file.
-    :param run: Its run folder, which has no records if the file lies elsewhere.
+    A saved model, and an environment for it to play in. Loading runs code from the file, so load only what you trust.
+
+    A run folder says how to build the environment, and any argument replaces that part. An off-policy model gets
+    no room for a replay buffer: to train one on, use its algorithm's own ``load``.
+
+    :param path: A zoo run folder, a folder that holds just one, or a model's zip file.
+    :param env: An id, ``"module:Id"``, ``"module:Class"``, a function that makes an environment, or one that is built.
+    :param vecnormalize: The file that ``VecNormalize.save`` wrote. Playing does not update its statistics.
+    :param gym_packages: Modules to import first.
+    :param env_kwargs: Arguments of the environment, added to the run's own.
+    :param env_wrapper: Classes or dotted names, each alone or as ``{name: arguments}``. So is ``vec_env_wrapper``.
+    :param frame_stack: How many frames ``VecFrameStack`` stacks.
+    :param render: Make it with ``render_mode="rgb_array"``, if it takes that.
     """
-
-    model: BaseAlgorithm
-    path: Path
-    run: RunFolder
-    env_id: str
-
-    @classmethod
-    def load(cls, path: str | Path, env_id: str | None = None) -> "Agent":
-        """
-        :param path: A run folder, a folder that holds just one, or a model's zip file.
-        :param env_id: The environment, in place of the run's own.
-        """
-        run, file = _locate(Path(path))
-        import_packages(run.args.get("gym_packages") or [])
-        env_id = env_id or run.args.get("env")
-        if env_id is None:
-            raise InputError(f"{file} is not in a zoo run folder, so its environment is unknown. Name it with --env.")
-        if env_id not in gym.registry:
-            raise InputError(f"Unknown environment {env_id!r}.{did_you_mean(env_id, gym.registry)}")
-        return cls(load_model(file, run.args.get("algo")), file, run, env_id)
-
-    @property
-    def name(self) -> str:
-        return policy_name(self.model.policy)
-
-    @property
-    def deterministic(self) -> bool:
-        """As in the zoo's ``enjoy``: an agent samples its actions on Atari and MiniGrid only."""
-        return not (ExperimentManager.is_atari(self.env_id) or ExperimentManager.is_minigrid(self.env_id))
-
-    def masks(self, env: VecEnv) -> dict[str, Any]:
-        """``predict``'s ``action_masks`` argument, if the model takes one."""
-        masked = isinstance(self.model, MaskablePPO) and is_masking_supported(env)
-        return {"action_masks": get_action_masks(env)} if masked else {}
-
-    def make_env(self, seed: int, n_envs: int = 1, render: bool = False) -> VecEnv:
-        """The environment as ``enjoy`` builds it: stock wrappers, saved normalisation and frame stack."""
-        try:
-            with contextlib.redirect_stdout(io.StringIO()):
-                env = BaseAlgorithm._wrap_env(self._zoo_env(seed, n_envs, render))
-        except (
-            ValueError,
-            TypeError,
-            ImportError,
-            OSError,
-            EOFError,
-            pickle.UnpicklingError,
-            AssertionError,
-            AttributeError,
-            gym.error.Error,
-        ) as error:
-            raise InputError(f"Cannot build {self.env_id} for {self.path}: {error}.{self._trained_on()}") from error
-        try:
-            check_for_correct_spaces(env, self.model.observation_space, self.model.action_space)
-        except ValueError as error:
-            env.close()
-            raise InputError(f"{self.path} does not fit {self.env_id}. {error}.{self._trained_on()}") from error
-        return env
-
-    def _trained_on(self) -> str:
-        known = self.run.args.get("env")
-        return f" It was trained on {known}." if known else " Pass its run folder, or the environment it was trained on."
-
-    def _zoo_env(self, seed: int, n_envs: int, render: bool) -> VecEnv:
-        if self.run.records and not self.run.config:
-            raise ValueError(f"{self.run.records / 'config.yml'}, which names its wrappers, is missing")
-        hyperparams, stats = get_saved_hyperparams(str(self.run.records or ""), test_mode=True)
-        # As in `enjoy`, which builds the Python objects in these records. So does loading the model.
-        args = read_record(self.run.records / "args.yml", yaml.UnsafeLoader) if self.run.records else {}
-        env_kwargs = dict(args.get("env_kwargs") or hyperparams.get("env_kwargs") or {})
-        # A lone Atari model gets the zoo's usual preprocessing.
-        shape = self.model.observation_space.shape or ()
-        lone_atari = stats is None and ExperimentManager.is_atari(self.env_id) and shape[1:] == (84, 84)
-        if lone_atari:
-            hyperparams["env_wrapper"] = "stable_baselines3.common.atari_wrappers.AtariWrapper"
-            env_kwargs["frameskip"] = 1
-        if render:
-            env_kwargs["render_mode"] = "rgb_array"
-        env = create_test_env(self.env_id, n_envs, stats, seed, None, False, hyperparams, env_kwargs, DummyVecEnv)
-        return VecFrameStack(env, shape[0]) if lone_atari else env
+    run, file = locate(Path(path))
+    import_packages([*(run.args.get("gym_packages") or []), *gym_packages])
+    name = run.args.get("env") if env is None else env
+    if name is None:
+        raise InputError(f"{file} is not in a zoo run folder, so its environment is unknown. Name it with --env or env=.")
+    model = load_model(file, run.args.get("algo"), device=device, config=run.config)
+    # An environment that is built has its wrappers already, but the run's statistics still apply to a raw one.
+    recipe = _recipe_of(run, name) if run.records and not isinstance(name, VecEnv) else Recipe(name)
+    shape = model.observation_space.shape or ()
+    if not run.records and env_wrapper is None and _is_atari(name) and shape[1:] == (84, 84):
+        recipe = Recipe(name, {"frameskip": 1}, "stable_baselines3.common.atari_wrappers.AtariWrapper", None, shape[0])
+    if isinstance(name, gym.Env):
+        recipe.env_kwargs = {}
+    if env_kwargs:
+        is_registered = isinstance(name, str) and name in gym.registry
+        recipe.env_kwargs |= read_env_kwargs(env_kwargs, str(name)) if is_registered else env_kwargs
+    recipe.env_wrapper = recipe.env_wrapper if env_wrapper is None else _listed(env_wrapper)
+    recipe.vec_env_wrapper = recipe.vec_env_wrapper if vec_env_wrapper is None else _listed(vec_env_wrapper)
+    recipe.frame_stack = frame_stack or recipe.frame_stack
+    recipe.vecnormalize = recipe.vecnormalize if vecnormalize is None else Path(vecnormalize)
+    try:
+        built = fitted(model, recipe.build(n_envs, seed, render))
+    except InputError as error:
+        trained_on = f"It was trained on {run.args['env']}." if "env" in run.args else "See --env-wrapper and --frame-stack."
+        raise InputError(f"{file}: {error} {trained_on}") from error
+    # For `get_vec_normalize_env`. Setting the model's environment would make this one its training environment.
+    model._vec_normalize_env = unwrap_vec_normalize(built)
+    return model, built
 
 
-def _locate(path: Path) -> tuple[RunFolder, Path]:
+def _listed(wrappers: Any) -> Any:
+    return list(wrappers) if isinstance(wrappers, tuple) else wrappers
+
+
+def _is_atari(name: Any) -> bool:
+    env_id = name.rpartition(":")[2] if isinstance(name, str) else ""
+    return env_id in gym.registry and ExperimentManager.is_atari(env_id)
+
+
+def plays_deterministically(env_id: str) -> bool:
+    """As in the zoo's ``enjoy``: an agent samples its actions on Atari and MiniGrid only."""
+    return not (env_id in gym.registry and (ExperimentManager.is_atari(env_id) or ExperimentManager.is_minigrid(env_id)))
+
+
+def _recipe_of(run: RunFolder, env: Any) -> Recipe:
+    assert run.records is not None
+    if not run.config:
+        raise InputError(f"{run.records / 'config.yml'}, which names its wrappers, is missing.")
+    # As in `enjoy`, which builds the Python objects in these records. So does loading the model.
+    config, args = (read_record(run.records / name, yaml.UnsafeLoader) for name in ("config.yml", "args.yml"))
+    return Recipe(
+        env,
+        dict(args.get("env_kwargs") or config.get("env_kwargs") or {}),
+        config.get("env_wrapper"),
+        config.get("vec_env_wrapper"),
+        config.get("frame_stack"),
+        run.records / "vecnormalize.pkl" if config.get("normalize") else None,
+    )
+
+
+def locate(path: Path) -> tuple[RunFolder, Path]:
+    """The run folder, which has no records if the model lies elsewhere, and the model's file."""
     if path.is_file():
         return RunFolder.of_model(path), path
     if not path.is_dir():

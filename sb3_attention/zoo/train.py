@@ -20,10 +20,10 @@ from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import named_conf
 from sb3_attention.policies.dotted import import_class
 from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_policy, is_dotted, short_name
-from sb3_attention.typed_numbers import may_be_thousands
 from sb3_attention.zoo.classes import quote_extractor
 from sb3_attention.zoo.continuing import settle_continued
 from sb3_attention.zoo.manager import PolicyManager, import_packages
+from sb3_attention.zoo.pairs import read_pair
 from sb3_attention.zoo.seam import run_zoo
 
 Manager = TypeVar("Manager", bound=PolicyManager)
@@ -82,25 +82,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Pairs(StoreDict):
-    """The zoo's ``KEY:VALUE`` words. A value is Python, unless it is one that a file would read otherwise."""
-
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        pairs: dict[str, Any] = {}
-        for word in values:
-            key, _, text = word.partition(":")
-            if may_be_thousands(text):
-                pairs[key] = text
-                continue
-            python = text.capitalize() if text in ("true", "false") else re.sub(r"^0+(?=\d+$)", "", text)
-            try:
-                super().__call__(parser, namespace, [f"{key}:{python}"], option_string)
-            except (NameError, SyntaxError) as error:
-                raise InputError(
-                    f"Cannot read {option_string} {word}: {error}. A value is Python, so write numbers like 0.01, "
-                    f"""and quote its text, as in "{key}:'text'"."""
-                ) from error
-            pairs |= getattr(namespace, self.dest)
-        setattr(namespace, self.dest, pairs)
+        setattr(namespace, self.dest, dict(read_pair(word, str(option_string)) for word in values))
 
 
 class _Hyperparams(_Pairs):

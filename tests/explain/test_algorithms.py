@@ -1,5 +1,6 @@
 """Explanations for every family of policy."""
 
+import itertools
 import json
 
 import gymnasium as gym
@@ -10,6 +11,7 @@ from sb3_contrib.common.recurrent.type_aliases import RNNStates
 
 from sb3_attention import AttentionCallback, resolve_policy
 from sb3_attention.explain import attention, saliency
+from sb3_attention.explain.maps import coarse_maps
 from sb3_attention.explain.probe import Probe
 from sb3_attention.registry import ALGORITHMS, METHODS
 from tests.commands import cli
@@ -21,11 +23,16 @@ from tests.policies.helpers import algorithm_class, small_model
 def test_every_method_and_the_callback(algo):
     model = small_model(algo, "san-asf").learn(8, AttentionCallback())
     obs = batch(model.observation_space, 2)
-    assert set(attention(model, obs)) == {"focus", "conv1"}
-    for method in METHODS:
-        for target in ("action", "value"):
-            found = saliency(model, obs, method=method, target=target)
-            assert found.shape == (2, 44, 36) and np.isfinite(found).all() and (found.any() or method.endswith("cam"))
+    first = dict(episode_start=np.ones(2))
+    assert set(attention(model, obs, **first)) == {"focus", "conv1"}
+    for method, target in itertools.product(METHODS, ("action", "value")):
+        found = saliency(model, obs, method=method, target=target, **first)
+        assert found.shape == (2, 44, 36) and np.isfinite(found).all()
+        probe = Probe(model, obs, target)
+        with probe.undisturbed():
+            # Grad-CAM keeps positive evidence only. Where a score has none, its opposite must.
+            either = coarse_maps(probe, method, th.cat([probe.choose(), -probe.choose()], dim=1))
+        assert either.flatten(1).any(dim=1).all() and found.any() == either[:, 0].any()
 
 
 def test_a_recurrent_state_counts_as_it_does_in_sb3():

@@ -1,15 +1,20 @@
 import json
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+from gymnasium import spaces
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecFrameStack
 
-from sb3_attention.explain import attention
-from sb3_attention.explain.weights import knocked_out
+from sb3_attention.explain import CheckResult, attention, check, knocked_out
+from sb3_attention.explain.play import playing
 from tests.commands import cli
-from tests.envs import batch, pixels
+from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import assert_identical, outputs, small_ppo
 
 
@@ -52,8 +57,8 @@ def test_tells_an_agent_that_needs_its_gates_from_one_that_does_not(trained, tmp
     result = json.loads(capsys.readouterr().out)
     knocked = result["knock_outs"]["action-gates"]
     assert min(result["returns"]) > 100
-    cli("check", run, "--samples", 30, "--episodes", 2, "--max-steps", 5)
-    assert "whatever it sees" not in capsys.readouterr().out
+    cli("check", run, "--samples", 30, "--episodes", 5, "--max-steps", 100)
+    assert "Yes: shown observations from other moments" in capsys.readouterr().out
     if through_gate:
         assert result["verdict"].startswith("Yes") and max(knocked["returns"]) < 15 and knocked["decision_change"] > 0.2
     else:
@@ -67,5 +72,64 @@ def test_in_words_on_images(trained, capsys):
     cli("check", trained("san-asf", "Quadrants-v0"), "--samples", 4, "--episodes", 2, "--max-steps", 5)
     out = capsys.readouterr().out
     assert all(words in out for words in ["hires-cam", "untrained", "attending equally", "Does this agent use its attention?"])
-    # SB3 starts a policy's outputs near zero, and this one has hardly trained.
-    assert "acts much the same whatever it sees" in out
+    # It has hardly trained.
+    assert "No sign of it: shown observations from other moments" in out
+
+
+@th.no_grad()
+def timid_balancer():
+    """It follows the pole, but by so little that its probabilities are all but even."""
+    model = PPO("MlpPolicy", "CartPole-v1", policy_kwargs=dict(net_arch=[]))
+    model.policy.action_net.weight.copy_(1e-3 * th.tensor([[0, 0, 0, 0], [0, 0, 1, 0.5]]))
+    return model
+
+
+def test_an_agent_is_judged_by_the_way_it_acts_and_played_blind():
+    model, env = timid_balancer(), make_vec_env("CartPole-v1", 5)
+    greedy, sampling = (check(model, env, 30, 5, 150, deterministic=each) for each in (True, False))
+    assert min(greedy.to_dict()["returns"]) == 150 > 80 > max(greedy.to_dict()["blind"]["returns"])
+    assert greedy.to_dict()["methods"]["perturbation"]["deletion_curve"][-1] > 0.3
+    assert "Yes: shown observations" in str(greedy) and "No sign of it: shown observations" in str(sampling)
+    assert sampling.to_dict()["methods"]["perturbation"]["deletion_curve"][-1] < 0.001
+
+
+@pytest.mark.parametrize("size, shown", [(1e-5, False), (0.004, True)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_effect_too_small_to_print_is_no_answer(size, shown, sign):
+    def steady(mean):
+        return {"mean": mean, "low": mean - abs(mean) / 10, "high": mean + abs(mean) / 10}
+
+    figures = check(timid_balancer(), gym.make("CartPole-v1"), 2, 2, 3).to_dict()
+    figures["methods"]["perturbation"]["area_over_random"] = steady(sign * size)
+    figures["returns"] = [0.5, 0.6]
+    figures["knock_outs"] = {"uniform-gates": {"decision_change": 0, "return_change": steady(-size)}}
+    result = CheckResult(figures)
+    assert (("yes: area +0.004" if sign > 0 else "no, less: area -0.004") in str(result)) == shown
+    assert ("no detectable difference" in str(result)) != shown == result.verdict.startswith("Yes")
+
+
+@pytest.mark.parametrize("scales, alike", [([1, 1e2, 1e4, 1e6], True), ([1] * 32, False)])
+def test_an_untrained_network_gives_the_same_map_where_the_input_makes_it(scales, alike):
+    """With inputs of very different sizes, any linear network's map points at the largest."""
+    space = spaces.Box(np.float32(0), np.float32(scales))
+    model = PPO("MlpPolicy", Noise(space, floats(1)), policy_kwargs=dict(net_arch=[]), seed=0)
+    result = check(model, Noise(space, floats(1)), 20, 2, 1)
+    assert (result.to_dict()["methods"]["perturbation"]["untrained_correlation"] > 0.7) == alike
+    assert ("says more of the input" in str(result)) == alike
+
+
+def test_returns_are_the_same_in_one_environment_or_many_and_are_evaluate_policys():
+    model = PPO("MlpPolicy", "CartPole-v1", seed=1)
+    one, many = (check(model, make_vec_env("CartPole-v1", count), 2, 5, seed=3).to_dict()["returns"] for count in (1, 3))
+    expected = [evaluate_policy(model, make_vec_env("CartPole-v1", seed=seed), 1)[0] for seed in range(3, 8)]
+    assert one == many == expected and len(set(expected)) > 1
+
+
+@pytest.mark.slow
+def test_a_game_that_was_cut_short_starts_afresh():
+    env = VecFrameStack(make_atari_env("ale_py:BreakoutNoFrameskip-v4"), 4)
+    with playing(
+        PPO("CnnPolicy", VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4"), 4), n_steps=64), env, False
+    ) as player:
+        games = [(player.episodes(1, 0, 40), player.obs.copy()) for _ in range(2)]
+    assert_identical(*games)

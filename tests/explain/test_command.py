@@ -8,7 +8,8 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
-from sb3_attention.explain import canvas, saliency
+from sb3_attention.explain import saliency
+from sb3_attention.pictures import canvas
 from tests.commands import cli, refusal
 
 PACMAN, LANDER = "MsPacmanNoFrameskip-v4", "LunarLander-v3"
@@ -107,7 +108,7 @@ def test_missing_damaged_and_mismatched_runs(trained, tmp_path):
     assert "Cannot load the model" in refusal("explain", run, "-o", output)
     model.rename(run / "best_model.zip")
     assert "best_model.zip" in refusal("explain", run, "-o", output)
-    assert not list(output.parent.iterdir())
+    assert not list(output.parent.glob("*"))
 
 
 def test_a_normalised_agent_is_never_played_without_its_statistics(trained, tmp_path):

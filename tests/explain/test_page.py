@@ -40,6 +40,16 @@ def test_slider_keys_choices_and_click(trained, tmp_path, page):
     expect(page.locator("#step")).not_to_have_text("step 2 of 3")
 
 
+def test_the_weights_behind_a_click_are_thinned_out_past_a_size(trained, tmp_path, page, monkeypatch):
+    monkeypatch.setattr("sb3_attention.pictures.page.MAX_BLOCK_BYTES", 1)
+    cli("explain", trained("san", PACMAN), "-o", tmp_path / "a.html", "--steps", 3)
+    page.goto((tmp_path / "a.html").as_uri())
+    page.locator(".picture").click(position={"x": 115, "y": 52})
+    expect(page.locator(".note")).to_contain_text("row 2, column 5")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".note")).to_contain_text("for steps 0, 4, 8 and so on")
+
+
 def number(note, before):
     return float(re.search(before + r" (\d+\.?\d*)", note.inner_text())[1])
 

@@ -16,7 +16,7 @@ import sb3_attention
 from sb3_attention import ASFPolicy, resolve_policy
 from sb3_attention.explain import attention
 from sb3_attention.nn import diversity_loss
-from sb3_attention.policies import heads
+from sb3_attention.policies.heads import heads_of
 from sb3_attention.policies.resolve import policy_name
 from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests import equations
@@ -32,7 +32,7 @@ def behaviour(policy):
     actions = policy.predict(obs, deterministic=True)[0]
     with th.no_grad():
         tensor = policy.obs_to_tensor(obs)[0]
-        return actions, heads.scores(policy, tensor), heads.value(policy, tensor)
+        return actions, heads_of(policy).scores(tensor), heads_of(policy).value(tensor)
 
 
 def train_save_and_load(model, folder):
@@ -157,7 +157,9 @@ def test_the_diversity_term_is_the_authors_loss_added_to_ppos():
 def test_the_diversity_term_pushes_gates_apart(algo):
     def spread(coef):
         return (
-            attention(small_model(algo, "asf", floats(), diversity_coef=coef).learn(64), batch(floats()))["focus"]
+            attention(small_model(algo, "asf", floats(), diversity_coef=coef).learn(64), batch(floats()), episode_start=True)[
+                "focus"
+            ]
             .std(1)
             .mean()
         )

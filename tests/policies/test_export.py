@@ -3,13 +3,15 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
+import stable_baselines3
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from sb3_attention import ExportablePolicy, export_onnx
+from sb3_attention import ExportablePolicy, export_onnx, load_agent
 from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests import equations
-from tests.envs import batch, floats, pixels
+from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import small_model
 from tests.policies.test_algorithms import DICT
 
@@ -71,3 +73,57 @@ def test_frames_with_their_channels_last_are_refused():
 def test_a_recurrent_policy_is_refused():
     with pytest.raises(ValueError, match="feed-forward"):
         ExportablePolicy(small_model("ppo_lstm", "asf", floats()))
+
+
+def run(path, obs, output):
+    feed = {f"obs_{key}": value for key, value in obs.items()} if isinstance(obs, dict) else {"obs": obs}
+    return onnxruntime.InferenceSession(path).run([output], feed)[0]
+
+
+WIDE = spaces.Box(np.float32([-3, 0]), np.float32([5, 0.1]))
+
+
+@pytest.mark.parametrize(
+    "algo, space, actions",
+    [("SAC", floats(), WIDE), ("PPO", spaces.Dict(a=floats(), b=spaces.Discrete(3)), WIDE)],
+)
+def test_raw_observations_in_and_predicts_actions_out(algo, space, actions, tmp_path):
+    keys = ["a"] if isinstance(space, spaces.Dict) else None
+    env = VecNormalize(DummyVecEnv([lambda: Noise(space, actions)]), clip_obs=1.2, norm_obs_keys=keys)
+    model = getattr(stable_baselines3, algo)("MultiInputPolicy" if keys else "MlpPolicy", env, seed=0)
+    equations.scrambled(model.policy, 0.1).float().train()
+    env.reset()
+    for _ in range(9):
+        env.step([actions.sample()])
+    export_onnx(model, tmp_path / "a.onnx", normalize=True, action=True)
+    assert all(module.training for module in model.policy.modules())
+    obs = batch(space, 16)
+    expected = model.predict(env.normalize_obs(obs), deterministic=True)[0]
+    np.testing.assert_allclose(run(tmp_path / "a.onnx", obs, "action"), expected, atol=1e-4)
+    with pytest.warns(UserWarning) as warned:
+        assert len(ExportablePolicy(model)(model.policy.obs_to_tensor(obs)[0])) == 2
+    said = " ".join(str(each.message) for each in warned)
+    assert "normalize=True" in said and ("action=True" in said) == (algo == "SAC")
+
+
+@pytest.mark.parametrize(
+    "algo, actions", [(algo, kind) for algo, row in ALGORITHMS.items() for kind in row.actions if algo != "ppo_lstm"]
+)
+def test_the_action_output_in_every_space(algo, actions):
+    model, obs = small_model(algo, "asf", floats(), actions), batch(floats(), 32)
+    equations.scrambled(model.policy, 0.3).float()
+    found = ExportablePolicy(model, action=True)(th.as_tensor(obs))[2].detach()
+    th.testing.assert_close(found, th.as_tensor(model.predict(obs, deterministic=True)[0]))
+
+
+def test_statistics_come_from_the_model_or_are_asked_for(trained, tmp_path):
+    model, env = load_agent(trained("baseline", "CartPole-v1", "normalize:True", "frame_stack:2"))
+    env.reset()
+    raw = env.get_original_obs()
+    obs, raw = env.step([0])[0], np.concatenate([raw, env.get_original_obs()], axis=1)
+    with pytest.warns(UserWarning, match="stacked after VecNormalize"):
+        found = ExportablePolicy(model, normalize=True)(th.as_tensor(raw))
+    th.testing.assert_close(found, ExportablePolicy(model, normalize=False)(th.as_tensor(obs)), atol=1e-4, rtol=1e-4)
+    with pytest.raises(ValueError, match="no VecNormalize"):
+        export_onnx(model.policy, tmp_path / "a.onnx", normalize=True)
+    assert not list(tmp_path.iterdir())

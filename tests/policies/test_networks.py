@@ -183,9 +183,16 @@ def test_takes_sb3s_positional_arguments():
         (ASFPolicy, floats(), dict(gate_over="positions"), "gate_over='features'"),
         (ASFPolicy, floats(), dict(gate_over="pixels"), "'positions' or 'features'"),
         (SANPolicy, pixels(), dict(features_extractor_class=NatureCNN), "would replace"),
+        (ASFPolicy, pixels(), dict(features_extractor_class="NatureCNN"), "the class itself, not the text"),
+        (BaselinePolicy, floats(84, 84, 3), dict(features_extractor_class=NatureCNN), r"channels last.*transpose\(2, 0, 1\)"),
         (SANPolicy, pixels(), dict(features_extractor_kwargs=dict(variant="x")), "psadn"),
     ],
 )
 def test_refusals_say_what_would_work(policy, space, kwargs, message):
     with pytest.raises(ValueError, match=message):
         PPO(policy, Noise(space), policy_kwargs=kwargs)
+
+
+def test_a_float_image_that_a_dict_would_flatten_gets_the_remedy():
+    with pytest.warns(UserWarning, match="flattens the key 'a'.*normalize_images=False"):
+        small_ppo("baseline", spaces.Dict(a=floats(40, 40, 3)))

@@ -3,9 +3,11 @@ import copy
 import pytest
 import torch as th
 from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import NatureCNN
 
 from tests.envs import batch, floats, pixels
-from tests.policies.helpers import assert_identical, outputs, small_ppo
+from tests.policies.helpers import assert_identical, outputs, small_model, small_ppo
+from tests.policies.test_algorithms import DICT
 
 
 @pytest.mark.parametrize("name, space", [("asf", pixels()), ("sadn", pixels()), ("asf", floats()), ("baseline", floats())])
@@ -35,3 +37,19 @@ def test_an_error_does_not_leave_autocast_on():
 def test_unknown_precision():
     with pytest.raises(ValueError, match="'fp32' or 'bf16'"):
         small_ppo("asf", precision="fp16")
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "sac"])
+@pytest.mark.parametrize(
+    "name, space, kwargs", [("san-asf", DICT, {}), ("asf", None, dict(features_extractor_class=NatureCNN))]
+)
+def test_torsos_and_gated_layers_are_bfloat16_and_only_a_foreign_one_needs_hooks(algo, name, space, kwargs):
+    model, seen = small_model(algo, name, space, precision="bf16", net_arch=[8], **kwargs), {}
+    assert {type(module) for module in model.policy.modules() if module._forward_hooks} == set(kwargs.values())
+    for path, layer in model.policy.named_modules():
+        if path.endswith(("cnn.4", "highway", "action_net")) and "target" not in path:
+            layer.register_forward_hook(
+                lambda layer, _, out, path=path: seen.update({path: out.dtype}) if layer.training else None
+            )
+    model.learn(16)
+    assert len(seen) > 1 and all(dtype == (th.float32 if "action" in path else th.bfloat16) for path, dtype in seen.items())

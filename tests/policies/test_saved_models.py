@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch as th
 
-from sb3_attention.policies import heads
+from sb3_attention.policies.heads import heads_of
 from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests.policies.helpers import algorithm_class, small_model
 
@@ -23,7 +23,7 @@ CLASSES = {
 def outputs_of(model):
     obs = th.as_tensor((np.arange(2 * 44 * 36) ** 2 // 97 % 256).astype(np.uint8).reshape(2, 1, 44, 36))
     with th.no_grad():
-        return th.cat([heads.scores(model.policy, obs), heads.value(model.policy, obs)], dim=1)
+        return th.cat([heads_of(model.policy).scores(obs), heads_of(model.policy).value(obs)], dim=1)
 
 
 @pytest.mark.parametrize("class_name", CLASSES)

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from stable_baselines3 import A2C, DQN, PPO
 
 from sb3_attention import add_attention
-from sb3_attention.policies.resolve import policy_name
+from sb3_attention.policies.resolve import network_of
 from tests import equations
 from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import assert_identical, outputs, small_ppo
@@ -38,7 +38,7 @@ def test_starts_as_the_original_and_then_trains(name, stock, kwargs, algo, sde, 
     equations.scrambled(old.policy, 0.002).float()
     before = outputs(old.policy)
     new = add_attention(old, name)
-    assert (type(new), policy_name(new.policy), new.gamma) == (algo, name, 0.5)
+    assert (type(new), network_of(new.policy), new.gamma) == (algo, name, 0.5)
     th.testing.assert_close(outputs(new.policy), before, atol=1e-4, rtol=1e-4)
 
     start = copy.deepcopy(new.policy.state_dict())

@@ -41,16 +41,15 @@ function chosenMaps(step) {
   return { rows, index, signed, shape: packed.shape.slice(1), names: choice === "value" ? ["value"] : data.actions };
 }
 
-// What the clicked position attends to: one row of softmax(query key^T).
-function attentionRow(block) {
-  const [height, width, inner] = block.query.shape;
+// What the clicked position attends to: one row of the block's picture.
+function attentionRow({ shape, peaks }, image) {
+  const [height, width] = shape;
   const [y, x] = [Math.floor(clicked.y * height), Math.floor(clicked.x * width)];
-  const query = chunks(unpack(block.query)[y], inner)[x];
-  const logits = chunks(unpack(block.key).flat(), inner).map((key) => key.reduce((sum, k, i) => sum + k * query[i], 0));
-  const top = Math.max(...logits);
-  const odds = logits.map((logit) => Math.exp(logit - top));
-  const total = odds.reduce((sum, value) => sum + value);
-  return { values: odds.map((value) => value / total), shape: [height, width], x, y };
+  const context = Object.assign(document.createElement("canvas"), { width: image.width, height: 1 }).getContext("2d");
+  context.drawImage(image, 0, -(y * width + x));
+  const [peak] = unpack(peaks)[y * width + x];
+  const levels = context.getImageData(0, 0, image.width, 1).data.filter((_, i) => i % 4 === 0);
+  return { values: Array.from(levels, (level) => peak * level / 63), shape, x, y };
 }
 
 // Adds a map to the picture: red above zero, blue below. With onCorners its outer points lie on the picture's edges.
@@ -81,7 +80,7 @@ function drawMatrix(table, inputs, { rows, index, signed, names }) {
   });
 }
 
-function drawPicture(panel, run, step, image) {
+function drawPicture(panel, run, step, image, weights) {
   const [canvas, table, note] = [".picture", ".matrix", ".note"].map((name) => panel.querySelector(name));
   canvas.hidden = !image;
   if (image) {
@@ -89,20 +88,24 @@ function drawPicture(panel, run, step, image) {
     canvas.width = Math.round(canvas.height * image.width / image.height);
     const context = canvas.getContext("2d");
     context.imageSmoothingEnabled = !run.isImage;
-    context.filter = run.isImage && $("colour").checked ? "brightness(0.6)" : "none";
+    context.filter = run.fitsScreen && $("colour").checked ? "brightness(0.6)" : "none";
     context.drawImage(image, 0, 0, canvas.width, canvas.height);
     context.filter = "none";
   }
   table.replaceChildren();
   const block = step.blocks[$("block").value];
   const maps = chosenMaps(step);
-  if (clicked && block) {
-    const { values, shape, x, y } = attentionRow(block);
+  const hasBlock = $("block").value in run.steps[0].blocks;
+  if (clicked && hasBlock && !block) {
+    note.textContent = `This page keeps those weights for steps 0, ${data.blockStride}, ${2 * data.blockStride} and so on. ` +
+      "Go to one, or record fewer steps. Escape goes back.";
+  } else if (clicked && block && weights) {
+    const { values, shape, x, y } = attentionRow(block, weights);
     overlay(canvas, values, shape, false);
     const [w, h] = [canvas.width / shape[1], canvas.height / shape[0]];
     Object.assign(canvas.getContext("2d"), { strokeStyle: "#0ff", lineWidth: 2 }).strokeRect(x * w, y * h, w, h);
     note.textContent = `What row ${y}, column ${x} attends to. Full red is a weight of ${brief(largest(values))}; ` +
-      `even attention would be ${brief(1 / values.length)}. Escape goes back.`;
+      `uniform attention would be ${brief(1 / values.length)}. Escape goes back.`;
   } else if (!maps) {
     note.textContent = "This policy has no such map.";
   } else if (run.isImage) {
@@ -112,7 +115,7 @@ function drawPicture(panel, run, step, image) {
     overlay(canvas, values.map((value) => value - floor), maps.shape, $("method").value === "perturbation");
     note.textContent = `${$("method").value} for ${maps.names[maps.index]}. ` +
       (top ? `Full red is ${brief(top)}${maps.signed ? " above the mean, and full blue as far below" : `, and no red is ${brief(floor)}`}.` : "The map is all zero.") +
-      (block ? " Click a position to see what it attends to." : "");
+      (hasBlock ? " Click a position to see what it attends to." : "");
   } else {
     drawMatrix(table, run.inputs, maps);
     note.textContent = `${$("method").value}: a weight for each input.`;
@@ -164,12 +167,13 @@ async function load(source) {
 
 async function draw() {
   const [now, mine] = [Number($("time").value), ++draws];
-  const sourceOf = (run) => (run.isImage && !$("colour").checked ? null : data.screens[now]) ?? run.steps[now].frame;
+  const sourceOf = (run) => (run.isImage && !(run.fitsScreen && $("colour").checked) ? null : data.screens[now]) ?? run.steps[now].frame;
   const images = await Promise.all(data.runs.map((run) => load(sourceOf(run))));
+  const weights = await Promise.all(data.runs.map((run) => load(clicked && run.steps[now].blocks[$("block").value]?.picture)));
   if (mine !== draws) return; // A later draw has overtaken this one.
   data.runs.forEach((run, i) => {
     const [panel, step] = [$("runs").children[i], run.steps[now]];
-    drawPicture(panel, run, step, images[i]);
+    drawPicture(panel, run, step, images[i], weights[i]);
     drawBars(panel.querySelector(".bars"), run, step);
     const preferences = data.actions.map((_, action) => run.steps.map((each) => each.preferences[action]));
     plot(panel.querySelector(".preferences"), UNITS[run.unit], preferences, now);
@@ -192,7 +196,7 @@ const keysOf = (part) => [...new Set(data.runs.flatMap((run) => Object.keys(run.
 keysOf("actionMaps").forEach((name) => $("method").add(new Option(name)));
 keysOf("blocks").forEach((name) => $("block").add(new Option(name)));
 $("block").parentElement.hidden = !$("block").length;
-$("colour").parentElement.hidden = !data.runs[0].isImage;
+$("colour").parentElement.hidden = !data.runs.some((run) => run.fitsScreen);
 $("action").add(new Option(data.runs[0].unit === "mean" ? "the highest output" : "the likeliest action", "best"));
 data.actions.forEach((name, i) => $("action").add(new Option(name, i)));
 $("action").add(new Option("the value", "value"));

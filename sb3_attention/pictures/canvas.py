@@ -10,6 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 GAP = 8
+_ROOMY = 12
+# The share of a frame's variance that the shrunken screen must explain.
+_SAME_VIEW = 0.9
 Picture = Image.Image
 
 
@@ -57,6 +60,18 @@ def backdrop(pixels: np.ndarray, height: int) -> Picture:
     return picture.resize((round(picture.width * height / picture.height), height), resample)
 
 
+def same_view(screen: np.ndarray, frame: np.ndarray) -> bool:
+    """Whether a grey frame is the whole screen resized, and not a crop or another camera's picture."""
+    # Coarse, so that the way in which it was resized does not matter.
+    size = (min(frame.shape[1], 28), min(frame.shape[0], 28))
+    colours = np.asarray(Image.fromarray(screen).convert("RGB").resize(size, Image.Resampling.BOX), float).reshape(-1, 3)
+    grey = _enlarged(frame, size, Image.Resampling.BOX).ravel().astype(float)
+    if not grey.std():
+        return not colours.std(axis=0).any()
+    colours, grey = colours - colours.mean(axis=0), grey - grey.mean()
+    return bool((colours @ np.linalg.lstsq(colours, grey, rcond=None)[0]).var() > _SAME_VIEW * grey.var())
+
+
 def _enlarged(values: np.ndarray, size: tuple[int, int], resample: Image.Resampling) -> np.ndarray:
     return np.asarray(Image.fromarray(values.astype(np.float32)).resize(size, resample))
 
@@ -90,16 +105,26 @@ class Scale:
         return row([text(title), text(f"{self.low:.2g}", 64), ramp, text(f"{self.high:.2g}", 64)])
 
 
-def matrix(values: np.ndarray, scale: Scale, rows: Sequence[str], columns: Sequence[str]) -> Picture:
-    """A heat map with named axes. Cells show their numbers while there is room."""
-    roomy = len(columns) <= 12
-    width, height = (76, 46) if roomy else (20, 30)
-    cells = scale.paint(values, (width * len(columns), height * len(rows)))
-    for (down, across), value in np.ndenumerate(values if roomy else []):
+def _cell(count: int) -> tuple[int, int]:
+    return (76, 46) if count <= _ROOMY else (20, 30)
+
+
+def cells(values: np.ndarray, scale: Scale, rows: Sequence[str]) -> Picture:
+    """A heat map with named rows. Cells show their numbers while there is room."""
+    count = values.shape[1]
+    width, height = _cell(count)
+    painted = scale.paint(values, (width * count, height * len(rows)))
+    for (down, across), value in np.ndenumerate(values if count <= _ROOMY else []):
         centre = (width * across + width // 2, height * down + height // 2)
-        ink = "black" if np.dot(np.asarray(cells.getpixel(centre)), (0.3, 0.6, 0.1)) > 130 else "white"
-        ImageDraw.Draw(cells).text(centre, f"{round(value, 2) + 0:.2f}", ink, _font(13), "mm")
+        ink = "black" if np.dot(np.asarray(painted.getpixel(centre)), (0.3, 0.6, 0.1)) > 130 else "white"
+        ImageDraw.Draw(painted).text(centre, f"{round(value, 2) + 0:.2f}", ink, _font(13), "mm")
+    labels = [row([text(name, 190), Image.new("RGB", (0, height))], 0) for name in rows]
+    return row([column(labels, 0), painted], 0)
+
+
+def matrix(values: np.ndarray, scale: Scale, rows: Sequence[str], columns: Sequence[str]) -> Picture:
+    """:func:`cells`, with the columns' names below."""
+    width, roomy = _cell(len(columns))[0], len(columns) <= _ROOMY
     names = [text(name, width, 14, 2) if roomy else text(name, 130, 14).rotate(90, expand=True) for name in columns]
     names = [row([Image.new("RGB", (0, 0)), name], width - name.width) for name in names]
-    labels = [row([text(name, 190), Image.new("RGB", (0, height))], 0) for name in rows]
-    return column([row([column(labels, 0), cells], 0), row([text("", 190), *names], 0)], 2)
+    return column([cells(values, scale, rows), row([text("", 190), *names], 0)], 2)

@@ -1,0 +1,78 @@
+"""The flags of the commands that play a saved agent."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sb3_attention.cli.common import positive, seed
+
+_CHANGES = ("env_kwargs", "env_wrapper", "vec_env_wrapper", "frame_stack", "vecnormalize", "deterministic")
+
+
+def add_flags(parser: argparse.ArgumentParser, marks: bool = False) -> None:
+    """:param marks: Whether the command looks at attention."""
+    group = parser.add_argument_group(
+        "playing", "A run folder says how to build the environment. A lone zip file needs these."
+    )
+    add = group.add_argument
+    add("--env", metavar="ID", help="Id, or module:Id or module:Class to import the module first")
+    add("--gym-packages", nargs="+", default=[], metavar="MODULE", help="modules to import first")
+    add("--env-kwargs", nargs="+", metavar="KEY:VALUE", help="arguments of the environment")
+    wrappers: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": ("CLASS", "KEY:VALUE")}
+    add("--env-wrapper", help="wrappers by dotted name, innermost first, each followed by its arguments", **wrappers)
+    add("--vec-env-wrapper", help="the same, around the VecEnv", **wrappers)
+    add("--frame-stack", type=positive, metavar="N", help="stack frames with VecFrameStack")
+    add("--vecnormalize", type=Path, metavar="FILE", help="the file that VecNormalize.save wrote")
+    way = group.add_mutually_exclusive_group().add_argument
+    way(
+        "--deterministic", action="store_true", default=None, help="take the best action (default, but for Atari and MiniGrid)"
+    )
+    way("--stochastic", action="store_false", default=None, dest="deterministic", help="sample the actions")
+    add("--device", default="cpu", help="default: %(default)s")
+    add("--seed", type=seed, default=0, help="default: %(default)s")
+    parser.set_defaults(attention=[])
+    if marks:
+        words = "count a layer's output as attention, as in gate.sigmoid:positions or softmax:tokens:head,token"
+        parser.add_argument("--attention", nargs="+", action="extend", default=[], metavar="LAYER:OVER[:PER]", help=words)
+
+
+def load(path: str | Path, args: argparse.Namespace, n_envs: int = 1, render: bool = False) -> tuple[Any, Any, bool]:
+    """The model, its environment, and whether it plays deterministically."""
+    from sb3_attention.explain import mark_attention
+    from sb3_attention.explain.environment import id_of
+    from sb3_attention.zoo.agent import load_agent, plays_deterministically
+    from sb3_attention.zoo.pairs import read_pair, read_wrappers
+
+    model, env = load_agent(
+        path,
+        args.env,
+        args.vecnormalize,
+        gym_packages=args.gym_packages,
+        env_kwargs=dict(read_pair(word, "--env-kwargs") for word in args.env_kwargs or []),
+        env_wrapper=args.env_wrapper and read_wrappers(args.env_wrapper, "--env-wrapper"),
+        vec_env_wrapper=args.vec_env_wrapper and read_wrappers(args.vec_env_wrapper, "--vec-env-wrapper"),
+        frame_stack=args.frame_stack,
+        n_envs=n_envs,
+        render=render,
+        device=args.device,
+        seed=args.seed,
+    )
+    for word in args.attention:
+        layer, over, per = [*word.split(":", 2), "", ""][:3]
+        mark_attention(model, layer, over, per.split(",") if per else ())
+    return model, env, plays_deterministically(id_of(env)) if args.deterministic is None else args.deterministic
+
+
+def as_trained(args: argparse.Namespace) -> bool:
+    return all(getattr(args, name) is None for name in _CHANGES)
+
+
+def labels(paths: Sequence[str], models: Sequence[Any]) -> list[str]:
+    """Each agent's policy, with its folder if that does not tell them apart."""
+    from sb3_attention.policies.resolve import policy_name
+    from sb3_attention.zoo.agent import locate
+
+    names = [policy_name(model.policy) for model in models]
+    places = [(run.path.name if run.records else file.stem) for run, file in (locate(Path(path)) for path in paths)]
+    return [name if names.count(name) == 1 else f"{name} ({place})" for name, place in zip(names, places, strict=True)]

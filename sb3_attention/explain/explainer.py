@@ -1,0 +1,160 @@
+"""From what an agent was given at a step to the arrays that pictures are drawn from."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from sb3_attention.errors import InputError
+from sb3_attention.explain import maps, names, weights
+from sb3_attention.explain.environment import stacked_frames
+from sb3_attention.explain.play import Sight
+from sb3_attention.explain.probe import Probe
+from sb3_attention.pictures.canvas import same_view
+from sb3_attention.pictures.moments import About, Explained
+from sb3_attention.policies.heads import QHeads
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to explain and how to draw it. See :func:`~sb3_attention.explain.record`."""
+
+    method: str | None = None
+    action: int | str | None = None
+    target: str = "action"
+    key: str | None = None
+    layer: str | None = None
+    per_frame: bool = False
+    n_frames: int | None = None
+    colour: bool = False
+    difference: bool = False
+    action_names: Sequence[str] | None = None
+    state_names: Sequence[str] | None = None
+
+
+class Explainer:
+    """Explains the steps of one agent. Building it checks the options against the policy."""
+
+    def __init__(self, label: str, env: VecEnv, first: Sight, screen: np.ndarray | None, options: Options) -> None:
+        self.key, self.layer = options.key, options.layer
+        probe, acting = first.probe(options.target, self.key, self.layer), first.probe(key=self.key)
+        valuing = first.probe("value", self.key)
+        with probe.undisturbed():
+            self.methods = {each.target: maps.available_methods(each) for each in (acting, valuing)}
+            method = options.method or ("perturbation" if options.per_frame else "attention" if options.difference else None)
+            method = method or next((m for m in ("grad-cam", "attention") if m in self.methods[probe.target]), "perturbation")
+            maps.check_method(probe, method, options.per_frame)
+            drawn = weights.on_inputs(probe) if method == "attention" else None
+        if options.difference and not (drawn and drawn.differs_by_action):
+            raise InputError(
+                "--difference compares the weights of the actions. It needs a policy such as ASF, and --method attention."
+            )
+        has_frames = probe.is_image or options.per_frame
+        self.n_frames = maps.count_frames(probe, options.n_frames or stacked_frames(env)) if has_frames else 1
+        actions = names.action_names(env, acting.n_outputs, options.action_names)
+        space = acting.policy.action_space
+        fits = probe.is_image and screen is not None and same_view(screen, maps.frames_of(probe, self.n_frames)[-1])
+        if options.colour and probe.is_image and not fits:
+            reason = "gives no screen" if screen is None else "has a screen that shows another view than the observation"
+            warnings.warn(f"The maps are drawn on the observation, not in colour: the environment {reason}.", stacklevel=2)
+        self.about = About(
+            label=label,
+            method=method,
+            target=options.target,
+            action=_action_index(options.action, actions),
+            actions=actions,
+            inputs=names.input_names(env, probe, options.state_names),
+            unit="Q" if isinstance(probe.heads, QHeads) else "mean" if isinstance(space, spaces.Box) else "p",
+            is_image=probe.is_image,
+            is_discrete=isinstance(space, spaces.Discrete),
+            gates=None if drawn is None or drawn.is_self_attention else "each" if drawn.differs_by_action else "shared",
+            per_frame=options.per_frame,
+            difference=options.difference,
+            fits_screen=fits,
+            colour=options.colour and fits,
+        )
+
+    def at(self, sight: Sight) -> Explained:
+        return _Live(self, sight)
+
+
+def _action_index(action: int | str | None, actions: list[str]) -> int | None:
+    if action is None:
+        return None
+    indices = {name.lower(): index for index, name in enumerate(actions)} if isinstance(action, str) else {}
+    indices = {str(index): index for index in range(len(actions))} | indices
+    if str(action).lower() not in indices:
+        raise InputError(f"Unknown action {action!r}. Give its index, or one of: {', '.join(actions)}.")
+    return indices[str(action).lower()]
+
+
+class _Live:
+    """One step's ``Explained``. Each array is computed when a picture first asks for it."""
+
+    def __init__(self, explainer: Explainer, sight: Sight) -> None:
+        self.explainer, self.about, self.sight = explainer, explainer.about, sight
+        self.methods = explainer.methods
+
+    def _probe(self, target: str = "action", method: str | None = None) -> Probe:
+        is_chosen = (target, method) == (self.about.target, self.about.method)
+        return self.sight.probe(target, self.explainer.key, self.explainer.layer if is_chosen else None)
+
+    @property
+    def observation(self) -> np.ndarray:
+        return self._probe().inputs[0].cpu().numpy()
+
+    @property
+    def frames(self) -> np.ndarray | None:
+        return maps.frames_of(self._probe(), self.explainer.n_frames) if self.about.is_image else None
+
+    @cached_property
+    def preferences(self) -> np.ndarray:
+        probe = self._probe()
+        with probe.undisturbed():
+            scores = probe.outputs()
+            return (scores if self.about.unit == "Q" else probe.decision(scores))[0].cpu().numpy()
+
+    @cached_property
+    def value(self) -> float:
+        probe = self._probe("value")
+        with probe.undisturbed():
+            return float(probe.outputs())
+
+    @property
+    def saliency(self) -> np.ndarray:
+        about = self.about
+        probe, n_frames = self._probe(about.target, about.method), self.explainer.n_frames if about.per_frame else None
+        with probe.undisturbed():
+            return maps.saliency_of(probe, about.method, probe.choose(about.action), n_frames)[0].cpu().numpy()
+
+    @cached_property
+    def _readings(self) -> dict[str, weights.Reading]:
+        probe = self._probe()
+        with probe.undisturbed():
+            return weights.observe(probe)
+
+    @property
+    def attention(self) -> dict[str, np.ndarray]:
+        return {name: reading.as_given()[0].cpu().numpy() for name, reading in self._readings.items()}
+
+    @property
+    def blocks(self) -> dict[str, np.ndarray]:
+        return {
+            name: each.rows[0, each.span, each.span].cpu().numpy().reshape(*each.grid, *each.grid)
+            for name, each in self._readings.items()
+            if each.is_self_attention and each.grid and each.span and each.rows.shape[1] == each.rows.shape[2]
+        }
+
+    def maps(self, target: str, method: str) -> np.ndarray:
+        probe = self._probe(target, method)
+        with probe.undisturbed():
+            return maps.coarse_maps(probe, method, probe.each_output())[0].cpu().numpy()
+
+    @property
+    def quick_methods(self) -> dict[str, list[str]]:
+        is_slow = self.about.is_image and self.about.method != "perturbation"
+        return {target: [m for m in own if not (is_slow and m == "perturbation")] for target, own in self.methods.items()}

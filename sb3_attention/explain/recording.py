@@ -1,0 +1,146 @@
+"""``record``: an episode, with each step explained."""
+
+import contextlib
+import dataclasses
+import itertools
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from sb3_attention.errors import InputError
+from sb3_attention.explain.environment import id_of
+from sb3_attention.explain.explainer import Explainer, Options
+from sb3_attention.explain.play import playing, watch
+from sb3_attention.pictures.episode import MAX_ARRAY_BYTES, Episode, default_steps
+from sb3_attention.pictures.moments import Moment, Seen, arrays_of
+from sb3_attention.policies.heads import policy_of
+from sb3_attention.policies.resolve import policy_name
+
+DEFAULT_STEPS = 1000
+
+
+def record(
+    model: Any,
+    env: Any,
+    steps: int | None = None,
+    *,
+    method: str | None = None,
+    action: int | str | None = None,
+    target: str = "action",
+    key: str | None = None,
+    layer: str | None = None,
+    per_frame: bool = False,
+    n_frames: int | None = None,
+    colour: bool = False,
+    difference: bool = False,
+    action_names: Sequence[str] | None = None,
+    state_names: Sequence[str] | None = None,
+    labels: Sequence[str] | None = None,
+    deterministic: bool = True,
+    seed: int = 0,
+) -> Episode:
+    """
+    Play, and explain each step. The model and any normalisation statistics stay as they were.
+
+    :param model: An SB3 model or its policy. With a list, the first plays and the others watch.
+    :param env: A Gymnasium environment or a ``VecEnv``, wrapped as in training, or a list with one for each model.
+        With ``render_mode="rgb_array"`` its screens are kept too. Of several in a ``VecEnv``, the first is recorded.
+    :param steps: How many steps to play, through the ends of episodes. The default is one episode, up to 1,000 steps.
+    :param method: As in :func:`saliency`, like ``target``, ``key``, ``layer``, ``per_frame`` and ``n_frames``.
+        The default is the first that works of ``"grad-cam"``, ``"attention"`` and ``"perturbation"``.
+    :param action: The action to explain, by index or name. The default is the likeliest.
+    :param colour: Draw over the screen, if the observation shows the same view.
+    :param difference: Draw each action's weights minus the actions' mean.
+    :param action_names: A name for each action, as ``state_names`` has one for each input of a vector.
+    :param labels: A name for each model. The default is its policy's.
+    :param deterministic: Take the best action rather than sample one, as in ``evaluate_policy``.
+    """
+    options = Options(method, action, target, key, layer, per_frame, n_frames, colour, difference, action_names, state_names)
+    with _live(model, env, steps, options, labels, deterministic, seed, lambda _: DEFAULT_STEPS) as (episode, total):
+        moments = []
+        for moment in episode.moments:
+            moments.append(dataclasses.replace(moment, agents=[Seen.kept(each) for each in moment.agents]))
+            fit = MAX_ARRAY_BYTES // sum(values.nbytes for values in arrays_of(moments[0], episode.agents).values())
+            if steps is not None and total > fit:
+                raise InputError(f"This episode would pass {MAX_ARRAY_BYTES / 1e9:g} GB. Use steps={fit}, or record_to.")
+            if len(moments) >= fit:
+                break
+        if steps is None and not moments[-1].game_over:
+            warnings.warn(f"The episode is cut after {len(moments):,} steps. See steps= and record_to.", stacklevel=2)
+        return dataclasses.replace(episode, moments=moments)
+
+
+def record_to(
+    path: str | Path,
+    model: Any,
+    env: Any,
+    steps: int | None = None,
+    *,
+    frames: int | None = None,
+    labels: Sequence[str] | None = None,
+    deterministic: bool = True,
+    seed: int = 0,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    **options: Any,
+) -> None:
+    """
+    As ``record(...).save(path, frames)``, but computing only what that file shows, and keeping little in memory.
+
+    So a video may have any length, and a page also gets the perturbation maps, which are slow.
+
+    :param steps: The default is one episode, cut at a length that suits the format.
+    :param on_progress: Gets the steps done and their total.
+    """
+    cut = default_steps(Path(path), steps)
+    with _live(model, env, steps, Options(**options), labels, deterministic, seed, cut) as (episode, total):
+
+        def counted() -> Iterator[Moment]:
+            for moment in episode.moments:
+                yield moment
+                on_progress(moment.index + 1, total)
+
+        dataclasses.replace(episode, moments=counted()).save(path, frames)
+
+
+@contextlib.contextmanager
+def _live(
+    model: Any,
+    env: Any,
+    steps: int | None,
+    options: Options,
+    labels: Sequence[str] | None,
+    deterministic: bool,
+    seed: int,
+    cut: Callable[[bool], int],
+) -> Iterator[tuple[Episode, int]]:
+    """An episode that is played as it is read, and how long it may get. ``cut`` is asked whether it shows images."""
+    models, envs = (list(each) if isinstance(each, list | tuple) else [each] for each in (model, env))
+    if not len(models) == len(envs) == len(set(map(id, envs))) == len(labels or models):
+        raise InputError("Each model needs an environment of its own, and a label if any has one.")
+    if steps is not None and steps < 1:
+        raise InputError(f"steps must be at least 1, not {steps}.")
+    with contextlib.ExitStack() as stack:
+        players = [stack.enter_context(playing(*pair, deterministic)) for pair in zip(models, envs, strict=True)]
+        game = watch(players, seed)
+        first = next(game)
+        explainers = [
+            Explainer(label, player.env, sight, first.screen, options)
+            for label, player, sight in zip(labels or _labels(models), players, first.sights, strict=True)
+        ]
+        total = steps or cut(explainers[0].about.is_image)
+
+        def moments() -> Iterator[Moment]:
+            for step in itertools.islice(itertools.chain([first], game), total):
+                seen = [explainer.at(sight) for explainer, sight in zip(explainers, step.sights, strict=True)]
+                yield Moment(step.index, step.screen, step.action, step.reward, step.game_over, seen)
+                if step.game_over and steps is None:
+                    return
+
+        yield Episode(id_of(players[0].env), [explainer.about for explainer in explainers], moments()), total
+
+
+def _labels(models: list[Any]) -> list[str]:
+    names = [policy_name(policy_of(model)) for model in models]
+    return [name if Counter(names)[name] == 1 else f"{name} ({index + 1})" for index, name in enumerate(names)]

@@ -1,0 +1,83 @@
+"""The one module that every attention weight passes through."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import torch as th
+from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+from sb3_attention.nn.watching import is_watched
+
+OVER = ("positions", "features", "channels", "tokens")
+ASKERS = ("action", "position", "token", "head")
+
+#: Gets the weights and their mask. Returns other weights, or ``None`` to leave them.
+Watcher = Callable[[th.Tensor, th.Tensor | None], th.Tensor | None]
+
+
+class AttentionWeights(nn.Module):
+    """
+    Marks a tensor as attention weights, and returns it as it is. It has no parameters, so saved models still load.
+
+    The weights' axes are the batch, then one for each entry of ``per``, then what they lie over: one axis, or
+    the height and width of positions. Further axes of size one do not matter.
+
+    :param over: ``"positions"`` of a map, ``"features"`` of a vector, ``"channels"``, or ``"tokens"``.
+    :param per: Who has weights of their own: each ``"action"``, ``"position"``, ``"token"`` or ``"head"``.
+        Give several in the order of their axes. By default there is one set of weights for each observation.
+    :param shape: The height and width of positions that come flattened. The default is those of the last
+        map before them that has as many.
+    :param name: Their key in ``attention()``, in place of this module's path. ``{}`` stands for the name of
+        the module that holds this one.
+    """
+
+    __jit_unused_properties__: ClassVar[list[str]] = ["watched"]
+
+    def __init__(
+        self, over: str, per: str | Sequence[str] = (), shape: Sequence[int] | None = None, name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.over, self.per = over, (per,) if isinstance(per, str) else tuple(per or ())
+        self.shape, self.name = shape and tuple(shape), name
+        if over not in OVER:
+            raise ValueError(f"over must be one of {', '.join(map(repr, OVER))}, not {over!r}.")
+        if not set(self.per) <= set(ASKERS) or len(set(self.per)) < len(self.per):
+            raise ValueError(f"per takes {', '.join(map(repr, ASKERS))}, each at most once, not {per!r}.")
+        if shape is not None and (len(shape) != 2 or over != "positions"):
+            raise ValueError("shape is the height and width of the map, for over='positions'.")
+
+    def forward(self, weights: th.Tensor, mask: th.Tensor | None = None) -> th.Tensor:
+        """:param mask: ``False`` for padding, which keeps no weight in a knock-out. It broadcasts to ``weights``."""
+        return weights
+
+    @property
+    def watched(self) -> bool:
+        """Whether anything wants the weights. Until then, a block may use a fused kernel that never forms them."""
+        return is_watched(self)
+
+    def watch(self, watcher: Watcher, first: bool = False) -> RemovableHandle:
+        """
+        Call ``watcher`` on every pass, until the handle is removed or its ``with`` block ends.
+
+        :param first: Run it before the other watchers, so that they see what it returns.
+        """
+
+        def hook(_module: nn.Module, args: tuple, kwargs: dict, weights: th.Tensor) -> th.Tensor | None:
+            return watcher(weights, args[1] if len(args) > 1 else kwargs.get("mask"))
+
+        return self.register_forward_hook(hook, with_kwargs=True, prepend=first)
+
+    def uniform(self, weights: th.Tensor, mask: th.Tensor | None = None) -> th.Tensor:
+        """Each asker's weights replaced by their mean. Padding keeps its own."""
+        kept = th.ones_like(weights, dtype=th.bool) if mask is None else mask.bool().expand_as(weights)
+        axes = tuple(range(1 + len(self.per), weights.ndim))
+        mean = weights.where(kept, 0).sum(axes, keepdim=True) / kept.sum(axes, keepdim=True).clamp_min(1)
+        return mean.where(kept, weights)
+
+    def shared(self, weights: th.Tensor, mask: th.Tensor | None = None) -> th.Tensor:
+        """Every action given the mean of the actions' weights."""
+        return weights.mean(dim=1 + self.per.index("action"), keepdim=True).expand_as(weights)
+
+    def extra_repr(self) -> str:
+        return f"over={self.over!r}, per={self.per}"

@@ -1,0 +1,114 @@
+"""A recorded episode, and the files that it becomes."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from sb3_attention.errors import InputError
+from sb3_attention.files import atomic
+from sb3_attention.pictures.moments import About, Moment, arrays_of
+from sb3_attention.pictures.page import write_page
+from sb3_attention.pictures.strip import strip
+from sb3_attention.pictures.video import write_video
+
+
+class Steps(NamedTuple):
+    """How many steps a format plays at most by default, and at most on request."""
+
+    default: int = 1000
+    limit: int | None = None
+
+
+STILLS = (".png", ".pdf", ".svg")
+FORMATS = dict.fromkeys((".png", ".gif", ".mp4", ".pdf", ".svg"), Steps()) | {
+    ".html": Steps(200, 1000),
+    ".npz": Steps(200, 2000),
+}
+# Where a strip of frames ends by default. Many games stand still for their first hundred steps.
+STRIP_END = 150
+MAX_ARRAY_BYTES = 2 * 10**9
+_DPI = 100
+
+
+def default_steps(path: Path, steps: int | None) -> Callable[[bool], int]:
+    """Refuse a file that cannot hold these steps. The result gives its default length, with or without images."""
+    suffix = path.suffix.lower()
+    if suffix not in FORMATS or path.is_dir():
+        raise InputError(f"Cannot write {path}. Name a file that ends in one of: {', '.join(FORMATS)}.")
+    default, limit = FORMATS[suffix]
+    if limit and steps and steps > limit:
+        raise InputError(f"A {path.suffix} file holds at most {limit:,} steps. Play fewer, or write an .mp4 file.")
+    return lambda is_image: STRIP_END if is_image and suffix in STILLS else default
+
+
+@dataclass(repr=False)
+class Episode:
+    """What ``record`` returns. ``episode["saliency"]`` is that array of the NPZ file, with the steps on its first axis."""
+
+    env_id: str
+    agents: list[About]
+    moments: Iterable[Moment]
+
+    def save(self, path: str | Path, frames: int | None = None) -> None:
+        """
+        :param path: It ends in .png, .pdf, .svg, .gif, .mp4, .html or .npz.
+        :param frames: How many steps a .png, .pdf or .svg shows.
+        """
+        path, suffix = Path(path), Path(path).suffix.lower()
+        default_steps(path, len(self.moments) if isinstance(self.moments, list) else None)
+        with atomic(path) as partial:
+            if suffix == ".png":
+                strip(self.agents, self.moments, frames).save(partial, "png")
+            elif suffix in STILLS:
+                self.figure(frames).savefig(partial, format=suffix[1:])
+            elif suffix == ".html":
+                write_page(partial, self.env_id, self.agents, self.moments)
+            elif suffix == ".npz":
+                with partial.open("wb") as file:
+                    np.savez_compressed(file, allow_pickle=False, **self.arrays)
+            else:
+                write_video(partial, self.agents, self.moments)
+
+    def figure(self, frames: int | None = None) -> Figure:
+        """The picture of a .png file, as a matplotlib figure."""
+        picture = strip(self.agents, self.moments, frames)
+        figure = Figure((picture.width / _DPI, picture.height / _DPI), _DPI)
+        axes = figure.add_axes((0, 0, 1, 1))
+        axes.imshow(np.asarray(picture), interpolation="none")
+        axes.set_axis_off()
+        return figure
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Everything that an NPZ file holds."""
+        steps, size = defaultdict(list), 0
+        for moment in self.moments:
+            for name, values in arrays_of(moment, self.agents).items():
+                steps[name].append(values)
+                size += values.nbytes
+            if size > MAX_ARRAY_BYTES:
+                raise InputError(f"These arrays would pass {MAX_ARRAY_BYTES / 1e9:g} GB. Use --steps {moment.index} or fewer.")
+        first = self.agents[0]
+        names = {"labels": [about.label for about in self.agents], "action_names": first.actions, "state_names": first.inputs}
+        return {name: np.array(values) for name, values in (steps | names).items()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    def __len__(self) -> int:
+        return len(list(self.moments))
+
+    def __repr__(self) -> str:
+        return f"<Episode of {', '.join(about.label for about in self.agents)} on {self.env_id}: {len(self)} steps>"
+
+    def _repr_png_(self) -> bytes:
+        """For notebooks."""
+        strip(self.agents, self.moments, None).save(buffer := io.BytesIO(), "png")
+        return buffer.getvalue()

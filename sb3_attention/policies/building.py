@@ -1,0 +1,118 @@
+"""What every policy's constructor does before and after SB3's own."""
+
+import warnings
+from typing import Any, ClassVar, Protocol
+
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
+
+from sb3_attention.errors import InputError
+from sb3_attention.policies import focus
+from sb3_attention.policies.compatibility import check_builder
+from sb3_attention.policies.extractors import VARIANTS, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.loading import refuse_mismatched_layers
+from sb3_attention.policies.precision import set_precision
+from sb3_attention.policies.spaces import (
+    check_channels_first,
+    check_not_misshapen_image,
+    count_outputs,
+    flattened_images,
+    is_image,
+)
+from sb3_attention.registry import ALGORITHMS
+
+NetArch = list[int] | dict[str, list[int]] | None
+Extractor = type[BaseFeaturesExtractor] | None
+Kwargs = dict[str, Any] | None
+
+
+class OurPolicy(Protocol):
+    """What each family's class declares, and what :func:`prepare` sets on it."""
+
+    #: Which algorithms can train it. See ``Algorithm.family``.
+    family: ClassVar[str]
+    #: The self-attention variant, unless ``features_extractor_kwargs`` names another.
+    variant: ClassVar[str | None]
+    #: Whether the actor has gates.
+    gated: ClassVar[bool]
+    n_outputs: int
+    precision: str
+    #: The constructor's arguments as given. SB3's own list for ``policy.save`` leaves some out.
+    arguments: dict[str, Any]
+
+
+def prepare(policy: OurPolicy, arguments: dict[str, Any]) -> dict[str, Any]:
+    """
+    Settle the policy's own options, and return the arguments for SB3's constructor.
+
+    :param arguments: The constructor's ``locals()``, in which ``None`` asks for the default.
+    """
+    # Its `kwargs` are for a later SB3, and let a wrong algorithm's arguments get as far as the check.
+    given = {key: value for key, value in arguments.items() if key not in ("self", "__class__", "kwargs")}
+    kwargs = {key: value for key, value in given.items() if value is not None} | arguments["kwargs"]
+    check_builder(policy, kwargs)
+    # Only after that check, because ARS passes no schedule.
+    if "lr_schedule" not in kwargs:
+        raise TypeError(f"{type(policy).__name__} needs an lr_schedule.")
+    policy.arguments = {key: value for key, value in kwargs.items() if key != "lr_schedule"}
+    policy.n_outputs, policy.precision = count_outputs(kwargs["action_space"]), kwargs.pop("precision", "fp32")
+    own_torso = "features_extractor_class" not in kwargs
+    _choose_torso(policy, kwargs)
+    cnn_net_arch = next(list(each.cnn_net_arch) for each in ALGORITHMS.values() if each.family == policy.family)
+    if policy.gated:
+        focus.settle(policy, kwargs, own_torso, cnn_net_arch)
+    elif given := kwargs.keys() & focus.OPTIONS:
+        raise InputError(f"{type(policy).__name__} has no gate for {', '.join(sorted(given))} to set. Use 'asf' or 'san-asf'.")
+    # SB3 gives its default for images to NatureCNN alone, and not to subclasses.
+    if issubclass(kwargs.get("features_extractor_class", object), TunedCNN) and (cnn_net_arch or not policy.gated):
+        kwargs.setdefault("net_arch", cnn_net_arch)
+    return kwargs
+
+
+def finish(policy: Any) -> None:
+    set_precision(policy, policy.precision)
+    refuse_mismatched_layers(policy)
+    for module in policy.modules():
+        if hasattr(module, "optimizer"):
+            _fuse(module.optimizer)
+
+
+def _choose_torso(policy: OurPolicy, kwargs: dict[str, Any]) -> None:
+    space, normalized = kwargs["observation_space"], not kwargs["normalize_images"]
+    # A copy, because SB3 writes to it.
+    torso_kwargs = kwargs["features_extractor_kwargs"] = dict(kwargs.get("features_extractor_kwargs", {}))
+    if variant := torso_kwargs.pop("variant", None) or policy.variant:
+        torso_kwargs["variant"] = variant
+    if "features_extractor_class" in kwargs:
+        _check_named(kwargs["features_extractor_class"], space, variant)
+    elif isinstance(space, spaces.Dict):
+        kwargs["features_extractor_class"] = TunedCombinedExtractor
+        if not variant and (missed := flattened_images(space, normalized)):
+            warnings.warn(missed, stacklevel=4)
+    elif variant:
+        kwargs["features_extractor_class"] = SelfAttentionCNN
+    elif is_image(space, normalized):
+        kwargs["features_extractor_class"] = TunedCNN
+    else:
+        check_not_misshapen_image(space)
+
+
+def _check_named(extractor: Any, space: spaces.Space, variant: str | None) -> None:
+    if isinstance(extractor, str):
+        raise InputError(f"features_extractor_class must be the class itself, not the text {extractor!r}. Import it.")
+    if variant in VARIANTS and not issubclass(extractor, SelfAttentionCNN | TunedCombinedExtractor):
+        raise InputError(
+            f"features_extractor_class={extractor.__name__} would replace the self-attention that was asked for. "
+            "Leave it out, or use 'asf' or 'baseline', which work over any extractor."
+        )
+    if extractor is NatureCNN:
+        check_channels_first(space)
+
+
+def _fuse(optimizer: Any) -> None:
+    """Switch Adam to its fused kernel, unless the user chose a kernel. Every other setting stays."""
+    if type(optimizer) is th.optim.Adam:
+        for group in (optimizer.defaults, *optimizer.param_groups):
+            if group["fused"] is None and group["foreach"] is None and not group["differentiable"]:
+                group["fused"] = True

@@ -1,0 +1,121 @@
+"""Whatever torch can do to SB3's `CnnPolicy`, it can do to ours."""
+
+import inspect
+
+import pytest
+import torch as th
+from captum.attr import DeepLift
+from stable_baselines3 import PPO
+from torch import nn
+from torch.nn.utils import parametrizations, prune
+
+import sb3_attention
+from sb3_attention import ExportablePolicy
+from sb3_attention.registry import ALGORITHMS, NETWORKS
+from tests.envs import Noise, batch, floats, pixels
+from tests.policies.helpers import algorithm_class, assert_trains, outputs, small_ppo
+
+CASES = [("baseline", pixels()), ("sadn", pixels()), ("san-asf", pixels()), ("asf", floats()), ("state-attention", floats())]
+IMAGES = th.as_tensor(batch(pixels()))
+
+
+def layers(policy):
+    return {name: layer for name, layer in policy.named_modules() if isinstance(layer, nn.Conv2d | nn.Linear)}
+
+
+def seen_by_hooks(policy, name):
+    seen = []
+    with policy.get_submodule(name).register_forward_hook(lambda _, inputs, output: seen.append((inputs[0], output))):
+        outputs(policy)
+    return seen
+
+
+@pytest.mark.parametrize("name", ["", ".cnn", *(f".cnn.{index}" for index in range(7)), ".linear.0"])
+def test_a_hook_gets_what_it_gets_on_the_stock_policy(name):
+    ours, stock = small_ppo("baseline").policy, PPO("CnnPolicy", Noise(pixels())).policy
+    stock.load_state_dict(ours.state_dict())
+    found, expected = (seen_by_hooks(policy, f"features_extractor{name}") for policy in (ours, stock))
+    th.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name, space", CASES)
+def test_every_layers_hooks_fire_and_change_nothing(name, space):
+    policy = small_ppo(name, space).policy
+    expected, obs = outputs(policy), th.as_tensor(batch(space))
+    for path, layer in layers(policy).items():
+        fired = []
+        with layer.register_full_backward_hook(lambda *_, fired=fired: fired.append("back")):
+            sum(each.sum() for each in policy.evaluate_actions(obs, th.zeros(4))).backward()
+            th.testing.assert_close(outputs(policy), expected, atol=1e-4, rtol=1e-4)
+        assert fired == ["back"] and len(seen_by_hooks(policy, path)) == 1, path
+
+
+def test_a_global_hook_fires_too():
+    policy, fired = small_ppo("san-asf").policy, set()
+    with nn.modules.module.register_module_forward_hook(lambda layer, *_: fired.add(layer)):
+        outputs(policy)
+    assert fired >= set(layers(policy).values())
+
+
+@pytest.mark.parametrize("name, space", CASES)
+def test_a_pruned_policy_trains_and_stays_pruned(name, space):
+    model = small_ppo(name, space)
+    for layer in layers(model.policy).values():
+        prune.l1_unstructured(layer, "weight", 0.5)
+    assert_trains(nn.ParameterList(model.policy.parameters()), lambda: model.learn(16))
+    pruned = outputs(model.policy)
+    for layer in layers(model.policy).values():
+        assert (prune.remove(layer, "weight").weight == 0).float().mean() == pytest.approx(0.5, abs=0.05)
+    th.testing.assert_close(outputs(model.policy), pruned, atol=1e-4, rtol=1e-4)
+
+
+def test_layers_may_be_replaced_or_parametrised():
+    ours, stock = small_ppo("baseline").policy, PPO("CnnPolicy", Noise(pixels())).policy
+    stock.load_state_dict(ours.state_dict())
+    for policy in (ours, stock):
+        policy.features_extractor.cnn[1] = nn.ELU()
+        parametrizations.weight_norm(policy.features_extractor.cnn[0])
+    th.testing.assert_close(outputs(ours), outputs(stock), atol=1e-4, rtol=1e-4)
+
+
+def test_deep_lift_gives_what_it_gives_on_the_stock_policy():
+    ours, stock = small_ppo("baseline").policy, PPO("CnnPolicy", Noise(pixels())).policy
+    stock.load_state_dict(ours.state_dict())
+    found = [DeepLift(each.features_extractor).attribute((IMAGES / 255).requires_grad_(), target=3) for each in (ours, stock)]
+    th.testing.assert_close(*found, atol=1e-5, rtol=1e-3)
+
+
+def test_cnn_then_linear_is_the_extractor_or_an_error():
+    plain, attending = (small_ppo(name).policy.features_extractor for name in ("baseline", "san"))
+    th.testing.assert_close(plain.linear(plain.cnn(IMAGES / 255)), plain(IMAGES), atol=1e-4, rtol=1e-4)
+    assert attending.cnn[:2](IMAGES / 255).shape[1] == 32
+    for part in (attending.cnn, attending.cnn[:3]):
+        with pytest.raises(ValueError, match="would skip the self-attention"):
+            part(IMAGES / 255)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("name", ["baseline", "psadn", "san-asf"])
+def test_tracing_and_torch_func(name, tmp_path):
+    module, images = ExportablePolicy(small_ppo(name)), IMAGES.float()
+    th.jit.trace(module, images[:2]).save(tmp_path / "traced.pt")
+    th.testing.assert_close(th.jit.load(tmp_path / "traced.pt")(images), module(images), atol=1e-4, rtol=1e-4)
+
+    def value(image):
+        return module(image[None])[1].sum()
+
+    (expected,) = th.autograd.grad(module(images.requires_grad_())[1].sum(), images)
+    th.testing.assert_close(th.func.vmap(th.func.grad(value))(images), expected, atol=1e-6, rtol=1e-3)
+    th.testing.assert_close(
+        th.func.jvp(value, (images[0],), (images[1],))[1], (expected[0] * images[1]).sum(), atol=1e-3, rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_a_constructor_shows_sb3s_arguments_and_ours(algo):
+    aliases = algorithm_class(algo).policy_aliases
+    theirs = inspect.signature(aliases.get("MlpPolicy") or aliases["MlpLstmPolicy"]).parameters
+    ours = inspect.signature(getattr(sb3_attention, ALGORITHMS[algo].policy_class(NETWORKS["asf"]))).parameters
+    assert list(ours)[: len(theirs)] == list(theirs) and {"precision", "gate_over"} < ours.keys()
+    differing = {name for name in theirs if ours[name].default != theirs[name].default}
+    assert differing == {"lr_schedule", "activation_fn", "features_extractor_class"}
