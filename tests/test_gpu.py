@@ -12,7 +12,7 @@ from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import VecFrameStack
 
 from sb3_attention import AttentionCallback, ExportablePolicy, add_attention, export_onnx, resolve_policy
-from sb3_attention.explain import attention, saliency
+from sb3_attention.explain import attention, check, record, saliency
 from sb3_attention.registry import ALGORITHMS, METHODS, NETWORKS
 from tests import equations
 from tests.commands import SHORT, cli
@@ -90,6 +90,16 @@ def test_adding_attention(name, full_precision):
     new = add_attention(old, name)
     th.testing.assert_close(outputs(new.policy), outputs(old.policy), atol=1e-4, rtol=1e-4)
     assert new.learn(8).device.type == "cuda"
+
+
+@pytest.mark.parametrize("algo", ["ppo", "ppo_lstm", "dqn", "sac"])
+def test_recording_and_checking_a_model_where_it_is(algo, tmp_path):
+    model = small_model(algo, "san-asf")
+    env = Noise(model.observation_space, model.action_space)
+    episode = record(model, env)
+    episode.save(tmp_path / "a.html")
+    assert len(check(model, env, 2, 2).to_dict()["knock_outs"]) == 3 and model.policy.device.type == "cuda"
+    np.testing.assert_allclose(episode["focus"][0], record(model.policy.cpu(), env)["focus"][0], atol=1e-3)
 
 
 def test_onnx_and_the_compiler(tmp_path, full_precision):

@@ -62,7 +62,8 @@ def fitted(model: Any, env: Any) -> VecEnv:
         check_fit(policy.observation_space, wrapped.observation_space, "observations")
         check_fit(policy.action_space, wrapped.action_space, "actions")
     except InputError as error:
-        raise InputError(f"The environment does not fit the model. {error}. Wrap it as it was in training.") from error
+        advice = "Wrap it as it was in training: on the command line, see --env-wrapper and --frame-stack."
+        raise InputError(f"The environment does not fit the model. {error}. {advice}") from error
     return wrapped
 
 

@@ -1,6 +1,7 @@
 """Adding attention to a trained model without changing what it does."""
 
 import io
+import warnings
 from typing import Any, TypeVar
 
 import torch as th
@@ -63,6 +64,8 @@ def add_attention(model: Model, name: str, env: GymEnv | str | None = None) -> M
     start = new.policy.state_dict()
     # What is left at its start is the attention, which adds zero.
     new.policy.load_state_dict({key: start[key] for key in start if ".attention." in key or ".gate." in key} | weights)
+    if new.lr_schedule(1) == 0:
+        warnings.warn("This model's learning rate is 0. load_agent restores that of the zoo's old agents.", stacklevel=2)
     if new.use_sde:
         new.policy.reset_noise()
     return new

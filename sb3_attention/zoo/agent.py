@@ -69,11 +69,11 @@ def load_agent(
     recipe.vec_env_wrapper = recipe.vec_env_wrapper if vec_env_wrapper is None else _listed(vec_env_wrapper)
     recipe.frame_stack = frame_stack or recipe.frame_stack
     recipe.vecnormalize = recipe.vecnormalize if vecnormalize is None else Path(vecnormalize)
+    trained_on = f" It was trained on {run.args['env']}." if "env" in run.args else ""
     try:
         built = fitted(model, recipe.build(n_envs, seed, render))
     except InputError as error:
-        trained_on = f"It was trained on {run.args['env']}." if "env" in run.args else "See --env-wrapper and --frame-stack."
-        raise InputError(f"{file}: {error} {trained_on}") from error
+        raise InputError(f"{file}: {error}{trained_on}") from error
     # For `get_vec_normalize_env`. Setting the model's environment would make this one its training environment.
     model._vec_normalize_env = unwrap_vec_normalize(built)
     return model, built

@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env.patch_gym import _convert_space
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.zoo.manager import import_packages
-from sb3_attention.zoo.models import OLD_GYM
+from sb3_attention.zoo.models import what_to_install
 
 # How Gymnasium, SB3 and users' classes report arguments that they cannot use.
 _BUILD_ERRORS = (ValueError, TypeError, ImportError, OSError, AssertionError, AttributeError, gym.error.Error)
@@ -80,7 +80,7 @@ def _maker(name: str) -> Callable[..., gym.Env]:
     known = vars(importlib.import_module(module)) if module else {}
     if not callable(known.get(env_id)):
         advice = "" if module else " If a module of yours registers it, use --env module:Id."
-        raise InputError(f"Unknown environment {env_id!r}.{did_you_mean(env_id, [*gym.registry, *known]) or advice}")
+        raise InputError(f"Unknown environment {env_id!r}.{did_you_mean(env_id, [*gym.registry, *known])}{advice}")
     return known[env_id]
 
 
@@ -88,7 +88,7 @@ def _read_statistics(path: Path) -> VecNormalize:
     try:
         statistics = pickle.loads(path.read_bytes())
     except (OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError, ValueError) as error:
-        reason = OLD_GYM if getattr(error, "name", None) == "gym" else error
+        reason = what_to_install(error) if isinstance(error, ModuleNotFoundError) else error
         raise InputError(f"Cannot read the normalisation statistics {path}: {reason}") from error
     if not isinstance(statistics, VecNormalize):
         raise InputError(f"{path} holds a {type(statistics).__name__}. Give the file that VecNormalize.save wrote.")

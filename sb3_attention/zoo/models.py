@@ -19,8 +19,6 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
 
-OLD_GYM = "it was saved with OpenAI's gym. Install that to read it: pip install gym==0.26.2"
-
 
 def load_model(
     path: str | Path, algo: str | None, env: VecEnv | None = None, device: str = "cpu", config: dict[str, Any] | None = None
@@ -44,12 +42,17 @@ def load_model(
         return algorithm.load(path, env=env, device=device, custom_objects=schedules, **kwargs)
     except Exception as error:  # Unpickling a damaged file can raise anything.
         if isinstance(error, ModuleNotFoundError):
-            reason = OLD_GYM if error.name == "gym" else f"it needs the module {error.name}. Install it, or set PYTHONPATH."
-            raise InputError(f"Cannot load the model {path}: {reason}") from error
+            raise InputError(f"Cannot load the model {path}: {what_to_install(error)}") from error
         raise InputError(
             f"Cannot load the model {path}: {error}\n"
             "Check that the file is whole, and that the algorithm and environment are those it was trained with."
         ) from error
+
+
+def what_to_install(error: ModuleNotFoundError) -> str:
+    if str(error.name).partition(".")[0] == "gym":
+        return "it was saved with OpenAI's gym. Install that to read it: pip install gym==0.26.2"
+    return f"it needs the module {error.name}. Install it, or set PYTHONPATH."
 
 
 def _schedules(data: dict[str, Any], algorithm: type, config: dict[str, Any], system_info: str) -> dict[str, Any]:
@@ -58,6 +61,9 @@ def _schedules(data: dict[str, Any], algorithm: type, config: dict[str, Any], sy
     # A file from before SB3 1.3 does not name its Python.
     is_foreign = not version or version[1] != "{}.{}".format(*sys.version_info)
     pickled = {key for key, value in data.items() if isinstance(value, dict) and _holds_code(value)} if is_foreign else set()
+    if is_foreign and data.get("learning_rate") == 0:
+        # Some of the zoo's agents were saved again by `enjoy`, which sets this.
+        pickled.add("learning_rate")
     # SB3 builds these two afresh.
     found: dict[str, Any] = dict.fromkeys(pickled & {"lr_schedule", "exploration_schedule"})
     for key in pickled & {"learning_rate", "clip_range", "clip_range_vf"}:

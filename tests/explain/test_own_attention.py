@@ -155,6 +155,14 @@ def test_a_transformers_tokens_are_placed_on_a_map(class_token):
     )
 
 
+@pytest.mark.slow
+def test_a_transformer_exports_for_any_batch(tmp_path):
+    model, obs = agent(floats(3, 4), nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)), batch(floats(3, 4), 5)
+    export_onnx(model, tmp_path / "a.onnx")
+    (value,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(["value"], {"obs": obs})
+    np.testing.assert_allclose(value, model.policy.eval().predict_values(th.as_tensor(obs)).detach(), atol=1e-5)
+
+
 def test_weights_on_learned_features_or_channels_are_read_but_not_drawn_on_the_input():
     on_inputs, on_features = agent(floats(), Gate(nn.Linear(5, 5))), agent(floats(), nn.Linear(5, 5), Gate(nn.Linear(5, 5)))
     squeeze = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(4, 4, 1))
