@@ -191,6 +191,7 @@ def test_another_pythons_schedules_and_gyms_bounds(trained, tmp_path):
 )
 def test_the_zoos_published_agents(folder, score, tmp_path):
     """The scores are those of `rl_zoo3.enjoy -n 1000`."""
+    pytest.importorskip("gym")
     run, env_id = shutil.copytree(PUBLISHED / folder, tmp_path / "run"), None if score else "LunarLander-v3"
     flags = [] if score else ["--env", env_id]
     cli("evaluate", run, "--steps", 1000, *flags)
