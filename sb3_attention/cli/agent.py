@@ -1,6 +1,7 @@
 """The flags of the commands that play a saved agent."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,9 @@ def add_flags(parser: argparse.ArgumentParser, marks: bool = False) -> None:
     parser.set_defaults(attention=[])
     if marks:
         words = "count a layer's output as attention, as in gate.sigmoid:positions or softmax:tokens:head,token"
-        parser.add_argument("--attention", nargs="+", action="extend", default=[], metavar="LAYER:OVER[:PER]", help=words)
+        parser.add_argument(
+            "--attention", nargs="+", action="extend", default=[], metavar="LAYER:OVER[:PER][:HxW]", help=words
+        )
 
 
 def load(path: str | Path, args: argparse.Namespace, n_envs: int = 1, render: bool = False) -> tuple[Any, Any, bool]:
@@ -59,9 +62,14 @@ def load(path: str | Path, args: argparse.Namespace, n_envs: int = 1, render: bo
         seed=args.seed,
     )
     for word in args.attention:
-        layer, over, per = [*word.split(":", 2), "", ""][:3]
-        mark_attention(model, layer, over, per.split(",") if per else ())
+        mark_attention(model, *_mark(word))
     return model, env, plays_deterministically(id_of(env)) if args.deterministic is None else args.deterministic
+
+
+def _mark(word: str) -> tuple[str, str, list[str], tuple[int, int] | None]:
+    shape = re.search(r":(\d+)x(\d+)$", word)
+    layer, over, per = [*word[: shape and shape.start()].split(":", 2), "", ""][:3]
+    return layer, over, per.split(",") if per else [], shape and (int(shape[1]), int(shape[2]))
 
 
 def as_trained(args: argparse.Namespace) -> bool:

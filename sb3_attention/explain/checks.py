@@ -186,16 +186,25 @@ def _untrained(model: Any, seed: int) -> Any:
     """The same architecture, freshly initialised. Not from the training seed, whose start the agent still resembles."""
     th.manual_seed(((getattr(model, "seed", None) or 0) + seed + 1) % 2**32)
     policy = policy_of(model)
-    # Copies, because the arguments may hold a trained module, which building would initialise afresh.
-    if isinstance(model, BaseAlgorithm):
-        twin = copy.copy(model)
-        twin.seed, twin.policy_kwargs = None, copy.deepcopy(model.policy_kwargs)
-        twin._setup_model()
-        fresh = twin.policy
-    else:
-        fresh = type(policy)(**copy.deepcopy(policy._get_constructor_parameters()))
+    trained = {name: tensor.clone() for name, tensor in policy.state_dict().items()}
+    try:
+        with th.no_grad():
+            # An extractor may hold one module for all its instances, which building initialises afresh.
+            fresh = copy.deepcopy(_rebuilt(model))
+    finally:
+        policy.load_state_dict(trained)
     copy_marks(policy, fresh)
     return fresh.to(policy.device)
+
+
+def _rebuilt(model: Any) -> Any:
+    if not isinstance(model, BaseAlgorithm):
+        return type(model)(**model._get_constructor_parameters())
+    twin = copy.copy(model)
+    # A seed would also reseed the model's environment.
+    twin.seed = None
+    twin._setup_model()
+    return twin.policy
 
 
 def _batched(sights: Sequence[Sight]) -> Sight:

@@ -131,14 +131,18 @@ def _why_not(probe: Probe, method: str) -> str:
             "" if isinstance(probe.space, spaces.Box | spaces.MultiBinary) else "a discrete observation has no parts to remove"
         )
     if method in ("grad-cam", "hires-cam"):
-        return "" if gradients.last_map(probe) else "it needs an image, and a convolution that leaves more than one position"
+        return gradients.why_not(probe)
     if method != "attention":
         return "it is unknown"
     first = probe.rows(slice(1))
     if weights.on_inputs(first):
         return ""
     if others := weights.observe(first):
-        return f"its attention ({', '.join(others)}) lies on channels or learned features, not on its input"
+        unplaced = probe.is_image and any(
+            each.marker.over in ("positions", "tokens") and not each.grid for each in others.values()
+        )
+        advice = ". If it lies on patches, mark it with over='positions' and their shape=(rows, columns)" * unplaced
+        return f"its attention ({', '.join(others)}) lies on channels or learned features, not on its input{advice}"
     if probe.target == "value":
         return "no attention serves the value (the critic never sees a gate)"
     return "it has no attention, or none that is marked with AttentionWeights or mark_attention"

@@ -24,7 +24,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import screen_of, shares_with
 from sb3_attention.explain.probe import Probe
 from sb3_attention.policies.heads import evaluating, policy_of
-from sb3_attention.policies.normalisation import layers_of, was_normalised
+from sb3_attention.policies.normalisation import has_statistics, layers_of, was_normalised
 from sb3_attention.policies.spaces import check_fit
 
 
@@ -115,10 +115,13 @@ class Player:
                 self.state = self.policy(self.policy.obs_to_tensor(self.obs)[0], self.state, starts, True)[3]
         self.obs, rewards, self.starts, infos = self.env.step(actions)
         self.returns += rewards
-        if self._is_monitored:
-            ended = {index: float(info["episode"]["r"]) for index, info in enumerate(infos) if "episode" in info}
-        else:
-            ended = {int(index): float(self.returns[index]) for index in np.flatnonzero(self.starts)}
+        ended = {
+            index: float(info["episode"]["r"]) for index, info in enumerate(infos) if self._is_monitored and "episode" in info
+        }
+        for index in map(int, np.flatnonzero(self.starts)):
+            # A monitor misses an end that a wrapper outside it makes. An Atari game goes on after a lost life.
+            if not (self._is_monitored and "lives" in infos[index] and not infos[index].get("TimeLimit.truncated")):
+                ended.setdefault(index, float(self.returns[index]))
         self.returns[list(ended)] = 0
         return rewards, ended
 
@@ -158,10 +161,11 @@ def playing(model: Any, env: Any, deterministic: bool) -> Iterator[Player]:
             "logs. To go on training undisturbed, play in a second environment.",
             stacklevel=2,
         )
-    if was_normalised(model) and not normalisers:
+    if was_normalised(model) and not any(map(has_statistics, normalisers)):
         warnings.warn(
-            "This agent was trained under VecNormalize, and this environment has none, so it may play far worse. Give it "
-            "the statistics: --vecnormalize FILE, load_agent(..., vecnormalize=FILE) or VecNormalize.load(FILE, env).",
+            "This agent was trained under VecNormalize, and this environment lacks its statistics. If those normalised "
+            "its observations, it may play far worse. Give them: --vecnormalize FILE, load_agent(..., vecnormalize=FILE) "
+            "or VecNormalize.load(FILE, env).",
             stacklevel=2,
         )
     with contextlib.ExitStack() as stack:

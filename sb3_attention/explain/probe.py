@@ -95,6 +95,15 @@ class Probe:
         part.size = len(part.inputs)
         return part
 
+    def scrambled(self) -> "Probe | None":
+        """With other values under its key, to find which layers read that. ``None`` if there is no other key."""
+        if self.key is None or len(self.obs) == 1 or not isinstance(self.space, spaces.Box | spaces.MultiBinary):
+            return None
+        noise = th.rand(self.inputs.shape, generator=th.Generator().manual_seed(0)).to(self.inputs.device)
+        other = copy.copy(self)
+        other.obs = self.obs | {self.key: (noise if self.inputs.is_floating_point() else 255 * noise).to(self.inputs.dtype)}
+        return other
+
     def at_layer(self, layer: str | None) -> "Probe":
         other = copy.copy(self)
         other.layer = layer

@@ -29,7 +29,7 @@ class CheckResult:
         """Whether the agent uses its attention."""
         knock_outs = self.figures["knock_outs"]
         if not knock_outs:
-            return "None was found. If it has some, mark that with AttentionWeights, mark_attention or --attention."
+            return "None was found at work. Mark yours with AttentionWeights, mark_attention or --attention."
         if harmful := [KNOCK_OUTS[name] for name, found in knock_outs.items() if self._lowers_return(found)]:
             return f"Yes: its return falls with {' and with '.join(harmful)}."
         if max(found["decision_change"] for found in knock_outs.values()) >= SMALL_CHANGE:

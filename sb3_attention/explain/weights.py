@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from torch import nn
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.explain.probe import Probe
 from sb3_attention.nn import AttentionWeights
-from sb3_attention.nn.foreign import tapped
+from sb3_attention.nn.foreign import is_multihead, mark_of, tapped
 from sb3_attention.policies.heads import RecurrentHeads
 
 
@@ -37,6 +38,7 @@ class Reading:
     :param values: As they passed.
     :param grid: The height and width of the map that they lie on, if they do.
     :param span: Which of them lie on the probe's inputs. ``None`` if they lie on learned features.
+    :param folded: Whether parts of each observation went through the layer as a larger batch.
     """
 
     marker: AttentionWeights
@@ -44,6 +46,7 @@ class Reading:
     mask: th.Tensor | None
     grid: tuple[int, ...] | None = None
     span: slice | None = None
+    folded: bool = False
 
     @property
     def is_self_attention(self) -> bool:
@@ -77,7 +80,17 @@ class Reading:
 
 
 def observe(probe: Probe, every_key: bool = False) -> dict[str, Reading]:
-    """One forward pass: all the attention that serves the probe's target, in the order in which it ran."""
+    """All the attention that serves the probe's target, in the order in which it ran."""
+    readings = _one_pass(probe, every_key)
+    # Counts alone cannot tell two keys of one shape apart.
+    if any(each.span and each.marker.over != "features" for each in readings.values()) and (other := probe.scrambled()):
+        for name, changed in _one_pass(other, every_key).items():
+            if name in readings and changed.marker.over != "features" and th.equal(readings[name].values, changed.values):
+                readings[name].span = None
+    return readings
+
+
+def _one_pass(probe: Probe, every_key: bool) -> dict[str, Reading]:
     passes: list[tuple[str, Reading, Any]] = []
     grids: list[tuple[int, ...]] = []
     inputs: dict[str, Any] = {}
@@ -94,6 +107,13 @@ def observe(probe: Probe, every_key: bool = False) -> dict[str, Reading]:
         inputs[holder] = args[0] if args else None
 
     def note_weights(path: str, marker: AttentionWeights, values: th.Tensor, mask: th.Tensor | None) -> None:
+        if len(values) != probe.size and is_multihead(layers[path]) and mark_of(layers[path]) is None:
+            # Nobody marked it, so it is no mistake that it has another batch. Windows or agents count as heads.
+            if len(values) % probe.size:
+                return warnings.warn(f"{path} is left out: its batch is not that of the observations.", stacklevel=1)
+            return passes.append(
+                (path, Reading(marker, values.reshape(probe.size, -1, *values.shape[2:]), None, folded=True), None)
+            )
         # A copy, since the block may go on in place.
         reading = Reading(marker, values.clone(), mask, _grid(path, marker, values, probe.size, grids))
         passes.append((path, reading, inputs.get(path.rpartition(".")[0])))
@@ -114,7 +134,7 @@ def observe(probe: Probe, every_key: bool = False) -> dict[str, Reading]:
     readings: dict[str, Reading] = {}
     taken = Counter(name_of(path, found[path]) for path in {path for path, _, _ in passes})
     for path, reading, given in passes:
-        reading.span = _span(probe, reading, layers[path], given)
+        reading.span = None if reading.folded else _span(probe, reading, layers[path], given)
         name = name_of(path, reading.marker) if taken[name_of(path, reading.marker)] == 1 else path
         # A layer may run more than once in a pass.
         names = itertools.chain([name], (f"{name}#{count}" for count in itertools.count(2)))
@@ -149,8 +169,8 @@ def _span(probe: Probe, reading: Reading, layer: nn.Module, given: Any) -> slice
         return slice(count - math.prod(reading.grid), count) if reading.grid else None
     in_torso = layer in set(probe.torso.modules())
     # In a Dict's own extractor, a vector beside the rows may be as long as they are many.
-    least_axes = 2 if probe.key is not None and probe.torso is probe.extractor else 1
-    if over == "tokens" and in_torso and len(shape) >= least_axes:
+    least_axes = 1 if probe.key is None or (in_torso and probe.torso is not probe.extractor) else 2
+    if over == "tokens" and len(shape) >= least_axes:
         return slice(count - shape[0], count) if count - shape[0] in (0, 1) else None
     if over != "features":
         return None

@@ -104,7 +104,7 @@ def _values(layer: Any, value: th.Tensor) -> th.Tensor:
     weight = layer.v_proj_weight if layer.in_proj_weight is None else layer.in_proj_weight.chunk(3)[2]
     values = F.linear(value, weight, None if layer.in_proj_bias is None else layer.in_proj_bias.chunk(3)[2])
     if layer.bias_v is not None:
-        values = th.cat([values, layer.bias_v.expand(len(values), -1, -1)], dim=1)
+        values = th.cat([values, layer.bias_v.expand(values.shape[0], -1, -1)], dim=1)
     return F.pad(values, (0, 0, 0, int(layer.add_zero_attn))).unflatten(2, (layer.num_heads, -1)).transpose(1, 2)
 
 
@@ -112,7 +112,7 @@ def _allowed(weights: th.Tensor, padding: th.Tensor | None, pairs: th.Tensor | N
     """torch's masks are ``True``, or a huge negative number, where a key is hidden."""
     allowed = th.ones_like(weights, dtype=th.bool)
     if padding is not None:
-        padding = padding.reshape(len(weights), 1, 1, -1)
+        padding = padding.reshape(weights.shape[0], 1, 1, -1)
     if pairs is not None and pairs.ndim == 3:
         pairs = pairs.unflatten(0, weights.shape[:2])
     for mask in (mask for mask in (padding, pairs) if mask is not None):

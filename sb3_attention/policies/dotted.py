@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 import traceback
-from types import ModuleType
+from types import GenericAlias, ModuleType
 from typing import Any
 
 from stable_baselines3.common import torch_layers
@@ -66,7 +66,12 @@ def with_module(name: str) -> str:
 
 
 def _is_network(thing: object) -> bool:
-    return isinstance(thing, type) and issubclass(thing, BasePolicy | BaseFeaturesExtractor)
+    # Python 3.10 takes `dict[str, int]` for a type.
+    return (
+        isinstance(thing, type)
+        and not isinstance(thing, GenericAlias)
+        and issubclass(thing, BasePolicy | BaseFeaturesExtractor)
+    )
 
 
 def _import(module: str, name: str) -> ModuleType:

@@ -24,3 +24,12 @@ def was_normalised(model: Any) -> bool:
     if (wrapper := statistics_of(model)) is not None:
         return wrapper.norm_obs
     return isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None
+
+
+def has_statistics(wrapper: VecNormalize) -> bool:
+    """A new wrapper has seen nothing, and so leaves observations as they are."""
+    if not wrapper.norm_obs:
+        return True
+    return all(
+        rms.count >= 1 for rms in (wrapper.obs_rms.values() if isinstance(wrapper.obs_rms, dict) else [wrapper.obs_rms])
+    )

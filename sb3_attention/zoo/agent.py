@@ -60,6 +60,7 @@ def load_agent(
     shape = model.observation_space.shape or ()
     if not run.records and env_wrapper is None and _is_atari(name) and shape[1:] == (84, 84):
         recipe = Recipe(name, {"frameskip": 1}, "stable_baselines3.common.atari_wrappers.AtariWrapper", None, shape[0])
+    recipe.scores_unwrapped = bool(run.records) or _is_atari(name)
     if isinstance(name, gym.Env):
         recipe.env_kwargs = {}
     if env_kwargs:

@@ -12,7 +12,7 @@ import gymnasium as gym
 import rl_zoo3.import_envs  # noqa: F401
 from rl_zoo3.utils import get_wrapper_class
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, VecNormalize, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, unwrap_vec_normalize
 from stable_baselines3.common.vec_env.patch_gym import _convert_space
 
 from sb3_attention.errors import InputError, did_you_mean
@@ -33,6 +33,8 @@ class Recipe:
     vec_env_wrapper: Sequence[Any] | str | None = None
     frame_stack: int | None = None
     vecnormalize: Path | None = None
+    #: Whether the ``Monitor`` lies under the wrappers, as in the zoo, or over them, as in ``PPO(policy, Wrapper(env))``.
+    scores_unwrapped: bool = False
 
     def build(self, n_envs: int, seed: int, render: bool) -> VecEnv:
         """As the zoo's ``enjoy`` builds it, so that the statistics stay fixed and rewards are raw."""
@@ -53,13 +55,13 @@ class Recipe:
 
     def _vectorised(self, n_envs: int, seed: int, render: bool) -> VecEnv:
         given, wrap = self.env, get_wrapper_class({"env_wrapper": self.env_wrapper})
-        if isinstance(given, gym.Env | VecEnv) and (self.env_kwargs or (wrap and isinstance(given, VecEnv))):
-            raise InputError("This environment is already built, so env_kwargs and a VecEnv's env_wrapper come too late.")
+        if isinstance(given, gym.Env | VecEnv) and (self.env_kwargs or n_envs > 1 or (wrap and isinstance(given, VecEnv))):
+            raise InputError(
+                "This environment is already built, so env_kwargs, n_envs and a VecEnv's env_wrapper come too late."
+            )
         if isinstance(given, VecEnv):
             return given
-        if isinstance(given, gym.Env):
-            return make_vec_env(lambda: given, 1, seed, wrapper_class=wrap)
-        make = _maker(given) if isinstance(given, str) else given
+        make = _maker(given) if isinstance(given, str) else (lambda **_: given) if isinstance(given, gym.Env) else given
 
         def make_one() -> gym.Env:
             if render and "render_mode" not in self.env_kwargs:
@@ -68,7 +70,9 @@ class Recipe:
                     return make(render_mode="rgb_array", **self.env_kwargs)
             return make(**self.env_kwargs)
 
-        return make_vec_env(make_one, n_envs, seed, wrapper_class=wrap, vec_env_cls=DummyVecEnv)
+        if wrap and not self.scores_unwrapped:
+            return make_vec_env(lambda: wrap(make_one()), n_envs, seed)
+        return make_vec_env(make_one, n_envs, seed, wrapper_class=wrap)
 
 
 def _maker(name: str) -> Callable[..., gym.Env]:

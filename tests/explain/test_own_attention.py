@@ -211,3 +211,112 @@ def test_knocking_out_what_is_not_there_lists_what_is():
         pass
     with pytest.raises(ValueError, match="no attention"), knocked_out(PPO("MlpPolicy", gym.make("CartPole-v1")), "x"):
         pass
+
+
+def built_on(extractor, space, **kwargs):
+    return PPO(
+        "MultiInputPolicy" if isinstance(space, spaces.Dict) else "MlpPolicy",
+        Noise(space),
+        seed=0,
+        n_steps=8,
+        batch_size=8,
+        policy_kwargs=dict(features_extractor_class=extractor, **kwargs),
+    )
+
+
+def test_check_leaves_a_backbone_that_its_untrained_twin_shares_alone():
+    body = nn.Sequential(nn.Linear(5, 5))
+    model = built_on(lambda space: Wrapped(space, body), floats())
+    before = body[0].weight.clone()
+    assert check(model, Noise(floats()), 9, 2, 1).to_dict()["methods"]["perturbation"]["untrained_correlation"] < 0.9
+    assert th.equal(body[0].weight, before)
+
+
+class TwoViews(BaseFeaturesExtractor):
+    """Only the second key has attention."""
+
+    def __init__(self, space):
+        is_image = len(space["a"].shape) == 3
+        super().__init__(space, 2 * (16 if is_image else 12))
+        self.a, self.b = (nn.Conv2d(2, 4, 20, 20) if is_image else nn.Linear(4, 4) for _ in range(2))
+        self.extractors = nn.ModuleDict({"a": self.a, "b": self.b}) if not is_image else None
+        self.tokens = Tokens(4)
+
+    def forward(self, obs):
+        return th.cat([self.a(obs["a"]).flatten(1), self.tokens(self.b(obs["b"])).flatten(1)], dim=1)
+
+
+@pytest.mark.parametrize("part", [pixels(), floats(3, 4)])
+def test_in_a_dicts_own_extractor_a_key_gets_only_the_layers_that_read_it(part):
+    space = spaces.Dict(a=part, b=part)
+    model, obs = built_on(TwoViews, space), batch(space)
+    assert saliency(model, obs, method="attention", key="b").std() > 0
+    with pytest.raises(ValueError, match="not on its input"):
+        saliency(model, obs, method="attention", key="a")
+    for key in space if part == pixels() else ():
+        assert np.array_equal(saliency(model, obs, key=key), saliency(model, obs, key=key, layer=f"features_extractor.{key}"))
+
+
+class Folded(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.MultiheadAttention(2, 1, batch_first=True)
+
+    def forward(self, x):
+        rows = x.reshape(-1, 3, 2)
+        return self.layer(rows, rows, rows)[0].reshape(x.shape)
+
+
+def test_rows_folded_into_the_batch_count_as_heads():
+    model = agent(floats(3, 6), Folded(), n_steps=8, batch_size=8).learn(8, AttentionCallback())
+    assert attention(model, batch(floats(3, 6)))["features_extractor.body.0.layer"].shape == (4, 3, 3, 3)
+    result = check(model, Noise(floats(3, 6)), 2, 2, 2).to_dict()
+    assert (list(result["methods"]), list(result["knock_outs"])) == (["perturbation"], ["self-attention"])
+
+
+class Pooling(Gate):
+    def __init__(self, frozen=False):
+        super().__init__(nn.Conv2d(4, 1, 1))
+        self.conv, self.frozen = nn.Conv2d(2, 4, 10, 10), frozen
+
+    def forward(self, x):
+        with th.set_grad_enabled(th.is_grad_enabled() and not self.frozen):
+            return super().forward(self.conv(x)).mean((2, 3))
+
+
+def test_marking_a_block_that_holds_the_only_convolution_keeps_grad_cam():
+    model, obs = agent(pixels(), Pooling()), batch(pixels())
+    before = saliency(model, obs)
+    mark_attention(model, "sigmoid", "positions")
+    assert before.any() and np.array_equal(saliency(model, obs), before)
+
+
+def test_a_backbone_under_no_grad_falls_back_on_perturbation():
+    model = agent(pixels(), Pooling(frozen=True), n_steps=8, batch_size=8).learn(8, AttentionCallback())
+    assert record(model, Noise(pixels()), 1).agents[0].method == "perturbation"
+    with pytest.raises(ValueError, match="no gradient"):
+        saliency(model, batch(pixels()))
+
+
+def test_a_knock_out_that_would_do_nothing_is_refused():
+    model = agent(floats(3, 4), Gate(nn.Linear(4, 4)))
+    model.policy.features_extractor.spare = nn.Softmax(1)
+    for layer, message in [("spare", "never runs"), ("sigmoid", r"not \[batch, tokens\]")]:
+        mark_attention(model, layer, "tokens")
+        with pytest.raises(ValueError, match=message), knocked_out(model, "uniform-gates"):
+            pass
+
+
+def test_patches_from_a_linear_layer_need_their_shape(tmp_path):
+    model = agent(pixels(1, 40, 60), nn.Unfold(20, stride=20), Transposed(), nn.Linear(400, 4), Tokens(4))
+    model.save(tmp_path / "m")
+    with pytest.raises(ValueError, match="shape="):
+        saliency(model, batch(pixels(1, 40, 60)), method="attention")
+    flags = ["--env", "tests.envs:Noise", "--env-kwargs", "observation_space:gym.spaces.Box(0,255,(1,40,60),'uint8')"]
+    cli("explain", tmp_path / "m.zip", *flags, "--attention", "self_attn:positions:2x3", "-o", tmp_path / "a.npz")
+    assert np.load(tmp_path / "a.npz")["saliency"].std() > 0
+
+
+class Transposed(nn.Module):
+    def forward(self, x):
+        return x.mT

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize, sync_envs_normalization
 
 from sb3_attention import ASFPolicy, BaselinePolicy, NativeAtariVecEnv, RecurrentASFPolicy
 from sb3_attention.explain import attention, check, record, record_to, saliency
@@ -85,9 +85,20 @@ def test_the_training_environment_and_missing_statistics_get_warnings():
             record(model, own, 1)
     with pytest.warns(UserWarning, match="trained under VecNormalize"):
         check(model, gym.make("CartPole-v1"), 2, 2, 1)
+    other = VecNormalize(make_vec_env("CartPole-v1"))
+    model.get_env().reset()
+    with pytest.warns(UserWarning, match="trained under VecNormalize"):
+        record(model, other, 1)
+    sync_envs_normalization(model.get_env(), other)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        record(model, VecNormalize(make_vec_env("CartPole-v1")), 1)
+        record(model, other, 1)
+
+
+def test_an_episode_that_a_wrapper_ends_outside_the_monitor_counts():
+    env = make_vec_env("CartPole-v1", wrapper_class=lambda env: gym.wrappers.TimeLimit(env, 5))
+    model = PPO("MlpPolicy", "CartPole-v1")
+    assert len(record(model, env)) == 5 and check(model, env, 2, 2, 22).to_dict()["returns"] == [5, 5]
 
 
 @pytest.mark.parametrize("options", [{}, dict(n_lstm_layers=2, shared_lstm=True, enable_critic_lstm=False)])

@@ -12,7 +12,7 @@ from stable_baselines3 import PPO as Algorithm
 from stable_baselines3.common.monitor import load_results
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sb3_attention.zoo.agent import Agent
+from sb3_attention import load_agent
 from tests.commands import child_env, python
 from tests.report.logs import edit_args
 from tests.study.helpers import PPO, Trial, wait_for
@@ -48,7 +48,7 @@ def test_every_kind_of_death_then_the_planned_end(tmp_path):
         remaining = 1 - line["steps"] / 300
         assert (line["lr"], line["clip"]) == pytest.approx((0.001 * remaining, 0.2 * remaining))
         assert line["adam"] == line["steps"] // 30
-    assert Agent.load(run).model.num_timesteps == 300
+    assert load_agent(run)[0].num_timesteps == 300
     # Each segment's environments finish a game every 10 of their steps.
     episodes = load_results(run)
     assert len(episodes) == 2 * (3 + 1 + 3 + 3 + 3 + 1) and set(episodes.l) == {10}
@@ -91,7 +91,7 @@ def test_failures_additions_and_changes(tmp_path):
 
     out = trial.run("--seeds", 0, 1, 2, "--jobs", 2).stdout
     assert out.count("Started") == 2 and "3 run(s) of 1 method(s)" in out
-    policy = Agent.load(trial.run_folder()).model.policy
+    policy = load_agent(trial.run_folder())[0].policy
     assert (policy.net_arch, policy.activation_fn.__name__) == ([4], "ELU")
 
     _, *command = shlex.split((trial.run_folder(2) / "CartPole-v1/command.txt").read_text())

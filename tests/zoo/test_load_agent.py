@@ -141,6 +141,15 @@ def test_an_environment_may_be_an_object_or_a_function_and_need_not_take_render_
     assert "screen" not in np.load(tmp_path / "a.npz")
 
 
+def test_a_lone_zips_monitor_sees_what_its_wrappers_do(tmp_path):
+    PPO("MlpPolicy", "CartPole-v1").save(tmp_path / "m")
+    env = load_agent(tmp_path / "m.zip", "CartPole-v1", env_wrapper=[{gym.wrappers.TimeLimit: dict(max_episode_steps=1)}])[1]
+    env.reset()
+    assert env.step([0])[3][0]["episode"]["l"] == 1
+    with pytest.raises(ValueError, match="already built"):
+        load_agent(tmp_path / "m.zip", gym.make("CartPole-v1"), n_envs=4)
+
+
 def test_other_settings_do_not_replace_a_runs_own_score(trained, tmp_path):
     run = shutil.copytree(trained("asf", "CartPole-v1"), tmp_path / "run")
     cli("evaluate", run, "--steps", 200, "--stochastic")

@@ -8,8 +8,8 @@ import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 
 import tests.envs  # noqa: F401
+from sb3_attention import load_agent
 from sb3_attention.policies.resolve import policy_name
-from sb3_attention.zoo.agent import Agent
 from tests.commands import cli, refusal
 
 SEARCH = ["-optimize", "--no-optim-plots", "--sampler", "random", "--seed", 0, "-n", 64]
@@ -90,9 +90,9 @@ def test_the_best_trial_can_be_trained_from(trials, algo, env, name, sampled):
 
     assert {policy_name(model.policy) for model in trials} == {name}
     cli(*base, "--env", env, "-conf", f"logs/{name}/{algo}/{env}_1/best.yml", "-f", "best")
-    assert described(Agent.load("best").model) == described(trials[1])
+    assert described(load_agent("best")[0]) == described(trials[1])
     cli(*base, *file, *STORAGE, "--trial-id", 0, "-f", "first")
-    assert described(Agent.load("first").model) == described(trials[0])
+    assert described(load_agent("first")[0]) == described(trials[0])
 
 
 def test_a_search_without_policy_keeps_the_files_network(trials):
@@ -117,5 +117,5 @@ def test_a_trial_needs_its_storage():
 def test_a_real_search(capsys):
     flags = ["--n-trials", 2, "--optimization-log-path", "trials", "-params", "n_envs:1"]
     cli("train", "--algo", "a2c", "--policy", "asf", *SEARCH, *flags)
-    assert Agent.load("trials/trial_0/best_model.zip", "CartPole-v1").name == "asf"
+    assert policy_name(load_agent("trials/trial_0/best_model.zip", "CartPole-v1")[0].policy) == "asf"
     assert "-conf logs/asf/a2c/CartPole-v1_1/best.yml" in capsys.readouterr().out

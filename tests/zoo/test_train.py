@@ -7,9 +7,9 @@ from rl_zoo3.enjoy import enjoy
 from stable_baselines3 import PPO
 
 import tests.envs  # noqa: F401
-from sb3_attention import SADNPolicy, StateAttentionPolicy
+from sb3_attention import SADNPolicy, StateAttentionPolicy, load_agent
 from sb3_attention.hyperparams_path import CONFS
-from sb3_attention.zoo.agent import Agent
+from sb3_attention.policies.resolve import policy_name
 from tests.commands import SHORT, cli, needs_box2d, refusal
 
 PACMAN = "MsPacmanNoFrameskip-v4"
@@ -106,7 +106,7 @@ def test_evaluation_gets_the_hyperparameters_env_kwargs(frames):
 @pytest.mark.parametrize("flags", [["--env-kwargs", "shape:(3,4)", "kind:float"], ["env_kwargs:dict(shape=(3,4),kind=float)"]])
 def test_python_objects_in_env_kwargs_reach_the_environment(flags):
     cli("train", "--env", "Shaped-v0", "--policy", "asf", *SHORT, *flags)
-    space = Agent.load("logs/asf").make_env(0).observation_space
+    space = load_agent("logs/asf")[1].observation_space
     assert (space.shape, space.dtype) == ((3, 4), "float64")
 
 
@@ -166,5 +166,5 @@ def test_help_lists_the_zoos_flags_and_ours(capsys):
 )
 def test_other_algorithms_keep_the_zoos_tuned_arguments(algo, env, name, params, check):
     cli("train", "--algo", algo, "--env", env, "--policy", name, "-n", 32, "--eval-freq", -1, "-params", *params)
-    agent = Agent.load(f"logs/{name}")
-    assert agent.name == name and check(agent.model.policy)
+    policy = load_agent(f"logs/{name}")[0].policy
+    assert policy_name(policy) == name and check(policy)
