@@ -11,6 +11,7 @@ _MODULES = {
     "explain.callback": ("AttentionCallback",),
     "policies.actor_critic": (
         "ASFPolicy",
+        "ActionQueryPolicy",
         "BaselinePolicy",
         "PSADNPolicy",
         "PSANPolicy",
@@ -21,20 +22,41 @@ _MODULES = {
         "SSANPolicy",
         "StateAttentionPolicy",
     ),
-    "policies.contrib": ("MaskableASFPolicy", "MaskableTunedPolicy", "RecurrentASFPolicy", "RecurrentTunedPolicy"),
+    "policies.contrib": (
+        "MaskableASFPolicy",
+        "MaskableActionQueryPolicy",
+        "MaskableTunedPolicy",
+        "RecurrentASFPolicy",
+        "RecurrentActionQueryPolicy",
+        "RecurrentTunedPolicy",
+    ),
     "policies.continuous": (
         "SACASFPolicy",
+        "SACActionQueryPolicy",
         "SACTunedPolicy",
         "TD3ASFPolicy",
+        "TD3ActionQueryPolicy",
         "TD3TunedPolicy",
         "TQCASFPolicy",
+        "TQCActionQueryPolicy",
         "TQCTunedPolicy",
     ),
-    "policies.q_learning": ("DQNASFPolicy", "DQNTunedPolicy", "QRDQNASFPolicy", "QRDQNTunedPolicy"),
+    "policies.q_learning": (
+        "DQNASFPolicy",
+        "DQNActionQueryPolicy",
+        "DQNTunedPolicy",
+        "QRDQNASFPolicy",
+        "QRDQNActionQueryPolicy",
+        "QRDQNTunedPolicy",
+    ),
     "policies.export": ("ExportablePolicy", "export_onnx"),
     "policies.upgrade": ("add_attention",),
-    "policies.extractors": ("SelfAttentionCNN",),
+    "policies.extractors": (
+        "GridCNN",
+        "SelfAttentionCNN",
+    ),
     "policies.resolve": ("resolve_policy",),
+    "policies.tokens": ("TokenAttention",),
     "zoo.agent": ("load_agent",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
@@ -42,6 +64,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 if TYPE_CHECKING:
     from sb3_attention.envs.native import NativeAtariVecEnv as NativeAtariVecEnv
     from sb3_attention.explain.callback import AttentionCallback as AttentionCallback
+    from sb3_attention.policies.actor_critic import ActionQueryPolicy as ActionQueryPolicy
     from sb3_attention.policies.actor_critic import ASFPolicy as ASFPolicy
     from sb3_attention.policies.actor_critic import BaselinePolicy as BaselinePolicy
     from sb3_attention.policies.actor_critic import PSADNPolicy as PSADNPolicy
@@ -52,24 +75,33 @@ if TYPE_CHECKING:
     from sb3_attention.policies.actor_critic import SSADNPolicy as SSADNPolicy
     from sb3_attention.policies.actor_critic import SSANPolicy as SSANPolicy
     from sb3_attention.policies.actor_critic import StateAttentionPolicy as StateAttentionPolicy
+    from sb3_attention.policies.continuous import SACActionQueryPolicy as SACActionQueryPolicy
     from sb3_attention.policies.continuous import SACASFPolicy as SACASFPolicy
     from sb3_attention.policies.continuous import SACTunedPolicy as SACTunedPolicy
+    from sb3_attention.policies.continuous import TD3ActionQueryPolicy as TD3ActionQueryPolicy
     from sb3_attention.policies.continuous import TD3ASFPolicy as TD3ASFPolicy
     from sb3_attention.policies.continuous import TD3TunedPolicy as TD3TunedPolicy
+    from sb3_attention.policies.continuous import TQCActionQueryPolicy as TQCActionQueryPolicy
     from sb3_attention.policies.continuous import TQCASFPolicy as TQCASFPolicy
     from sb3_attention.policies.continuous import TQCTunedPolicy as TQCTunedPolicy
+    from sb3_attention.policies.contrib import MaskableActionQueryPolicy as MaskableActionQueryPolicy
     from sb3_attention.policies.contrib import MaskableASFPolicy as MaskableASFPolicy
     from sb3_attention.policies.contrib import MaskableTunedPolicy as MaskableTunedPolicy
+    from sb3_attention.policies.contrib import RecurrentActionQueryPolicy as RecurrentActionQueryPolicy
     from sb3_attention.policies.contrib import RecurrentASFPolicy as RecurrentASFPolicy
     from sb3_attention.policies.contrib import RecurrentTunedPolicy as RecurrentTunedPolicy
     from sb3_attention.policies.export import ExportablePolicy as ExportablePolicy
     from sb3_attention.policies.export import export_onnx as export_onnx
+    from sb3_attention.policies.extractors import GridCNN as GridCNN
     from sb3_attention.policies.extractors import SelfAttentionCNN as SelfAttentionCNN
+    from sb3_attention.policies.q_learning import DQNActionQueryPolicy as DQNActionQueryPolicy
     from sb3_attention.policies.q_learning import DQNASFPolicy as DQNASFPolicy
     from sb3_attention.policies.q_learning import DQNTunedPolicy as DQNTunedPolicy
+    from sb3_attention.policies.q_learning import QRDQNActionQueryPolicy as QRDQNActionQueryPolicy
     from sb3_attention.policies.q_learning import QRDQNASFPolicy as QRDQNASFPolicy
     from sb3_attention.policies.q_learning import QRDQNTunedPolicy as QRDQNTunedPolicy
     from sb3_attention.policies.resolve import resolve_policy as resolve_policy
+    from sb3_attention.policies.tokens import TokenAttention as TokenAttention
     from sb3_attention.policies.upgrade import add_attention as add_attention
     from sb3_attention.zoo.agent import load_agent as load_agent
 else:

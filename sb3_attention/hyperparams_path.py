@@ -8,7 +8,7 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the folder inside the package; a checkout holds it beside the package.
 HYPERPARAMS = (_PACKAGE if (_PACKAGE / "hyperparams").is_dir() else _PACKAGE.parent) / "hyperparams"
 
-CONFS = {"asf": HYPERPARAMS / "asf.yml", "self-attention": HYPERPARAMS / "self_attention.yml"}
+CONFS = {name: HYPERPARAMS / f"{name.replace('-', '_')}.yml" for name in ("asf", "self-attention", "action-queries")}
 
 
 def named_conf(conf: str | None) -> Path | None:

@@ -12,7 +12,7 @@ METHODS = ("grad-cam", "hires-cam", "perturbation", "attention")
 PUBLISHED = ("asf", "self-attention", "zoo")
 
 
-Gate = Literal["action", "state"]
+Gate = Literal["action", "state", "queries"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,15 @@ _BLOCK = (
     Option("scale", float, (1.0, 0.5, 0.25), of_extractor=True),
 )
 _RESIDUAL_BLOCK = (*_BLOCK, Option("zero_init", bool, (False, True), of_extractor=True))
+_QUERIES = (
+    Option("tokens", str | dict | None),
+    Option("pointer", bool | str | None),
+    Option("width", int | None, (32, 64, 128)),
+    Option("n_heads", int | None, (1, 2, 4)),
+    Option("n_layers", int | None, (0, 1)),
+    Option("ego_row", int | dict | None),
+    Option("mask_key", str | dict | None),
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class Network:
     :param class_name: Its ``ActorCriticPolicy`` subclass in ``sb3_attention``.
     :param colour: In reports. These are from the colour-blind palettes of Okabe and Ito, and of Paul Tol.
     :param variant: The self-attention variant of its torso.
-    :param gate: Whether the actor has a gate for each action, or one for the state.
+    :param gate: Whether the actor has a gate for each action, one for the state, or action queries in their place.
     """
 
     name: str
@@ -76,8 +85,10 @@ NETWORKS = {
         Network("psan", "PSANPolicy", "#999933", _BLOCK, variant="psan"),
         Network("psadn", "PSADNPolicy", "#332288", _BLOCK, variant="psadn"),
         Network("san-asf", "SANASFPolicy", "#882255", _GATES + _RESIDUAL_BLOCK, variant="san", gate="action"),
+        Network("action-queries", "ActionQueryPolicy", "#44AA99", _QUERIES, gate="queries"),
     )
 }
+QUERY_OPTIONS = tuple(option.name for option in _QUERIES)
 OPTIONS = {option.name: option for network in NETWORKS.values() for option in network.options}
 
 
@@ -99,7 +110,6 @@ class Algorithm:
     actions: tuple[str, ...]
     diversity: bool = False
     bf16: bool = True
-    in_zoo: bool = True
     cnn_net_arch: tuple[int, ...] = ()
 
     @property
@@ -109,7 +119,8 @@ class Algorithm:
 
     def policy_class(self, network: Network) -> str:
         """The name in ``sb3_attention`` of the class that holds the network."""
-        return f"{self.family}{'ASF' if network.gate else 'Tuned'}Policy" if self.family else network.class_name
+        kind = "ActionQuery" if network.gate == "queries" else "ASF" if network.gate else "Tuned"
+        return f"{self.family}{kind}Policy" if self.family else network.class_name
 
 
 _DISCRETE = ("Discrete", "MultiDiscrete", "MultiBinary")
@@ -119,7 +130,7 @@ ALGORITHMS = {
         Algorithm("ppo", "PPO", "", (*_DISCRETE, "Box"), diversity=True),
         Algorithm("a2c", "A2C", "", (*_DISCRETE, "Box"), diversity=True),
         Algorithm("trpo", "TRPO", "", (*_DISCRETE, "Box"), bf16=False),
-        Algorithm("maskable_ppo", "MaskablePPO", "Maskable", _DISCRETE, diversity=True, in_zoo=False),
+        Algorithm("maskable_ppo", "MaskablePPO", "Maskable", _DISCRETE, diversity=True),
         Algorithm("ppo_lstm", "RecurrentPPO", "Recurrent", (*_DISCRETE, "Box"), diversity=True),
         Algorithm("dqn", "DQN", "DQN", ("Discrete",)),
         Algorithm("qrdqn", "QRDQN", "QRDQN", ("Discrete",)),
@@ -185,7 +196,8 @@ def name_network(torso: str | None, gate: Gate | None) -> str:
 def network_of_class(class_name: str) -> Network | None:
     """The network that one of our policy classes holds by default. ``None`` if only its arguments can tell."""
     found = next((network for network in NETWORKS.values() if network.class_name == class_name), None)
-    return found or (NETWORKS["asf"] if class_name.endswith("ASFPolicy") else None)
+    shared = (NETWORKS[name] for name in ("asf", "action-queries"))
+    return found or next((network for network in shared if class_name.endswith(network.class_name)), None)
 
 
 def find_algorithm(algo: str | type) -> Algorithm:
@@ -202,8 +214,7 @@ def list_algorithms(algorithms: Iterable[Algorithm]) -> str:
     """Their class names, with what ``--algo`` needs wherever that is not the same word."""
 
     def named(algorithm: Algorithm) -> str:
-        if algorithm.in_zoo and algorithm.name == algorithm.class_name.lower():
-            return algorithm.class_name
-        return f"{algorithm.class_name} ({algorithm.name if algorithm.in_zoo else 'Python only'})"
+        is_same = algorithm.name == algorithm.class_name.lower()
+        return algorithm.class_name if is_same else f"{algorithm.class_name} ({algorithm.name})"
 
     return ", ".join(map(named, algorithms))

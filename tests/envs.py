@@ -72,6 +72,18 @@ class Masked(Noise):
         return np.arange(spaces.flatdim(space) * (2 if isinstance(space, spaces.MultiBinary) else 1)) > 0
 
 
+class Strict(Masked):
+    """Only the last action is allowed, and any other is an error."""
+
+    def action_masks(self):
+        return np.arange(self.action_space.n) == self.action_space.n - 1
+
+    def step(self, action):
+        if not self.action_masks()[action]:
+            raise RuntimeError(f"Action {action} is forbidden.")
+        return super().step(action)
+
+
 class Signs(gym.Env):
     """One step: two inputs are shown, and the action must follow their signs. Random play earns 0 and perfect play 1."""
 
@@ -112,6 +124,7 @@ def batch(space, size=4):
 gym.register("Quadrants-v0", Quadrants)
 gym.register("Drawn-v0", Drawn)
 gym.register("Masked-v0", lambda **_: Masked(floats(), spaces.MultiBinary(2)))
+gym.register("Strict-v0", lambda **_: Strict(floats(), spaces.Discrete(9)))
 gym.register("PixelBox-v0", lambda **_: Noise(pixels(), floats(2)))
 gym.register("DictChoices-v0", lambda **_: Noise(spaces.Dict(a=pixels(), b=floats()), spaces.MultiDiscrete([2, 3])))
 gym.register("TinyImage-v0", Quadrants, kwargs={"side": 32})

@@ -83,3 +83,60 @@ def assert_same_function(ours, written, inputs):
     for got, expected in zip(th.autograd.grad(ours, inputs, mix), th.autograd.grad(written, inputs, mix), strict=True):
         assert expected.abs().max() > 0
         th.testing.assert_close(got, expected, rtol=1e-7, atol=1e-9)
+
+
+def token(embedding, x, place):
+    """t_n = MLP(x_n), for one token's numbers."""
+    inside = x * embedding.slope[place] if embedding.first is None else embedding.first.weight @ x + embedding.first.bias
+    if embedding.layout.kind != "entities":
+        inside = inside + embedding.place[place]
+    if embedding.ego is not None and place == range(embedding.layout.count)[embedding.layout.ego_row]:
+        inside = inside + embedding.ego
+    return embedding.second.weight @ inside.relu() + embedding.second.bias
+
+
+def tokens_and_question(layers, tables):
+    """For one observation, whose sets are given as {place: numbers} without any padding."""
+    tokens, question = [], 0
+    for embedding, table in zip(layers.encoder.embeddings, tables, strict=True):
+        own = {place: token(embedding, x, place) for place, x in table.items()}
+        if embedding.layout.kind == "positions":
+            asking = th.cat(list(table.values()))
+        elif embedding.ego is not None:
+            asking = own[range(embedding.layout.count)[embedding.layout.ego_row]]
+        else:
+            asking = sum(own.values()) / len(own)
+        tokens, question = [*tokens, *own.values()], question + embedding.ask.weight @ asking
+    return tokens, question
+
+
+def gather(layers, query, tokens):
+    """sum_n w_n V(t_n), head by head, and the weights."""
+    gathered, weights = [], []
+    for head in th.arange(len(query)).chunk(layers.n_heads):
+        logits = th.stack([query[head] @ (layers.key.weight @ t)[head] for t in tokens]) / len(head) ** 0.5
+        weights.append(logits.softmax(dim=0))
+        gathered.append(
+            sum(w * (layers.content.weight @ t + layers.content.bias)[head] for w, t in zip(weights[-1], tokens, strict=True))
+        )
+    return th.cat(gathered), th.stack(weights)
+
+
+def query_score(layers, output, row, gathered):
+    """r . tanh(Linear(gathered))"""
+    return output.weight[row] @ th.tanh(layers.hidden[0].weight @ gathered + layers.hidden[0].bias) + output.bias[row]
+
+
+def query_scores(layers, output, tables):
+    tokens, question = tokens_and_question(layers, tables)
+    return th.stack(
+        [query_score(layers, output, a, gather(layers, e + question, tokens)[0]) for a, e in enumerate(layers.queries)]
+    )
+
+
+def pointer_scores(layers, tables):
+    """Those of the rows that are present, and then of the other actions."""
+    tokens, question = tokens_and_question(layers, tables)
+    pointing, *others = layers.queries + question
+    rows = [query_score(layers, layers.choose, 0, layers.content.weight @ t + layers.content.bias + pointing) for t in tokens]
+    return th.stack(rows + [query_score(layers, layers.others, a, gather(layers, q, tokens)[0]) for a, q in enumerate(others)])

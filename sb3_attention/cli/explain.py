@@ -27,7 +27,8 @@ def run(argv: Sequence[str]) -> None:
     add("--difference", action="store_true", help="with attention: each action's weights minus their mean")
     add("--key", help="the key of a Dict observation")
     add("--action-names", nargs="+", metavar="NAME", help="a name for each action")
-    add("--state-names", nargs="+", metavar="NAME", help="a name for each input of a vector")
+    add("--state-names", nargs="+", metavar="NAME", help="a name for each input of a vector, or each column of a table")
+    add("--row-names", nargs="+", metavar="NAME", help="a name for each row of an observation with two axes")
     agent.add_flags(parser, marks=True)
     args = parser.parse_args(argv)
 

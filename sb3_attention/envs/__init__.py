@@ -1,5 +1,10 @@
-"""ALE's native vector environment as an SB3 ``VecEnv``."""
+"""ALE's native vector environment as an SB3 ``VecEnv``, and three small tasks. Importing this registers those."""
+
+import gymnasium as gym
 
 from sb3_attention.envs.native import NativeAtariVecEnv
 
 __all__ = ["NativeAtariVecEnv"]
+
+for _name in ("NearestKind", "JobOrder", "LastCue"):
+    gym.register(f"{_name}-v0", f"sb3_attention.envs.tokens:{_name}")

@@ -54,7 +54,9 @@ class AttentionCallback(BaseCallback):
             printed = ("stdout", "log") if len(name) > _MAX_PRINTED else None
             self.logger.record(f"attention/{name}_entropy", float(entropy / np.log(max(rows.shape[-1], 2))), printed)
             if "action" in reading.marker.per:
-                spread = (reading.values - reading.marker.shared(reading.values)).abs().mean() / reading.values.mean()
+                spread = (
+                    reading.values - reading.marker.shared(reading.values)
+                ).abs().mean() / reading.values.mean().clamp_min(1e-30)
                 self.logger.record("attention/action_spread", float(spread))
             if not (reading.is_self_attention and reading.grid):
                 self._record_picture(name, _picture(reading))

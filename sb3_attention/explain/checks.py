@@ -59,7 +59,8 @@ def check(
     check_sizes(samples, episodes, max_steps)
     with playing(model, env, deterministic) as player:
         steps = itertools.islice(watch([player], seed, render=False), 0, samples * SAMPLE_EVERY, SAMPLE_EVERY)
-        sight = _batched([step.sights[0] for step in steps])
+        sights = [step.sights[0] for step in steps]
+        sight, deciding = _batched(sights), [each.deciding_row for each in sights]
         probe, untrained = sight.probe(key=key), Sight(_untrained(model, seed), sight.obs, sight.context).probe(key=key)
         result: dict[str, Any] = {"model": None, "env": id_of(player.env), "policy": policy_name(probe.policy)}
         result |= {"samples": samples, "episodes": episodes, "deterministic": deterministic, "fractions": list(FRACTIONS)}
@@ -84,6 +85,8 @@ def check(
                     maps.saliency_of(untrained, method, choice) if method in maps.available_methods(untrained) else 0 * ours
                 )
                 result["methods"][method] = {"untrained_correlation": _rank_correlation(ours, theirs)}
+                if probe.is_table and None not in deciding:
+                    result["methods"][method]["on_deciding_row"] = _share_on_row(ours.reshape(probe.inputs.shape), deciding)
                 if random is not None:
                     result["methods"][method] |= _against_random(deletion(probe, ours, deterministic), random)
                 on_progress(next(ticks), total)
@@ -146,6 +149,13 @@ def _distance(probe: Probe, first: th.Tensor, second: th.Tensor) -> th.Tensor:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return change.sum(dim=1) / (2 * math.prod(space.shape or ()))
     return change.mean(dim=1)
+
+
+def _share_on_row(saliency: th.Tensor, rows: list[Any]) -> float:
+    """How often the given row has more of a [B, N, F] map than any other. A tie counts for its part."""
+    sums = saliency.sum(dim=2).cpu()
+    largest = (sums == sums.amax(dim=1, keepdim=True)).float()
+    return float((largest[th.arange(len(rows)), rows] / largest.sum(dim=1)).mean())
 
 
 def _random_maps(probe: Probe, seed: int) -> th.Tensor:

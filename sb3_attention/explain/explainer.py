@@ -34,6 +34,7 @@ class Options:
     difference: bool = False
     action_names: Sequence[str] | None = None
     state_names: Sequence[str] | None = None
+    row_names: Sequence[str] | None = None
 
 
 class Explainer:
@@ -61,13 +62,16 @@ class Explainer:
         if options.colour and probe.is_image and not fits:
             reason = "gives no screen" if screen is None else "has a screen that shows another view than the observation"
             warnings.warn(f"The maps are drawn on the observation, not in colour: the environment {reason}.", stacklevel=2)
+        rows = names.row_names(probe, options.row_names)
+        lies_on_rows = drawn is not None and drawn.span is not None and drawn.span.stop - drawn.span.start == len(rows)
         self.about = About(
             label=label,
             method=method,
             target=options.target,
             action=_action_index(options.action, actions),
             actions=actions,
-            inputs=names.input_names(env, probe, options.state_names),
+            inputs=names.input_names(env, probe, options.state_names, rows),
+            rows=rows if lies_on_rows else [],
             unit="Q" if isinstance(probe.heads, QHeads) else "mean" if isinstance(space, spaces.Box) else "p",
             is_image=probe.is_image,
             is_discrete=isinstance(space, spaces.Discrete),

@@ -19,7 +19,7 @@ from sb3_attention.policies.heads import policy_of
 KNOCK_OUTS = {
     "self-attention": "every position or token attending equally to all",
     "action-gates": "every action given the mean of the actions' weights",
-    "uniform-gates": "each gate's weights replaced by their mean",
+    "uniform-gates": "each gate's or query's weights replaced by their mean",
 }
 
 

@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from sb3_attention.errors import InputError
 from sb3_attention.explain import gradients, perturbation, weights
 from sb3_attention.explain.environment import stacked_frames
-from sb3_attention.explain.probe import Probe
+from sb3_attention.explain.probe import Probe, likely_keys
+from sb3_attention.nn.grid import CODES
 from sb3_attention.policies.heads import RecurrentHeads, policy_of
-from sb3_attention.policies.spaces import image_keys
 from sb3_attention.registry import METHODS
 
 _BATCH = 128
@@ -36,6 +36,7 @@ def attention(
 
     :return: ``"focus"``: [B, A, D] over features or [B, A, h, w] over positions, with A = 1 for State Attention.
         ``"conv1"`` and ``"conv2"``: [B, N, N] for each self-attention block, with a row for each query position.
+        ``"queries"``: [B, A, N] over N tokens or [B, A, h, w] over positions, averaged over heads.
         Any other weights are under their module's path, in the shape in which they passed through it.
         Those of a ``MultiheadAttention`` are [B, heads, queries, keys].
     """
@@ -74,7 +75,7 @@ def saliency(
     :param target: ``"action"``, or ``"value"`` for the value estimate.
     :param per_frame: Perturb each of the stacked frames apart.
     :param n_frames: How many frames are stacked. The default is what the model's environment stacks. Without one, it is
-        a third of the channels if that is whole, and else all of them.
+        a third of the channels if that is whole, and else all of them. A small grid is one frame.
     :param state: A recurrent policy's state, as in ``predict``. So are ``episode_start`` and ``action_masks``.
     :param key: The key of a Dict observation. The default is its only image, or its only key.
     :param layer: For Grad-CAM and HiResCAM, the layer whose map to weigh, by the end of its path. For ``"attention"``,
@@ -93,9 +94,7 @@ def saliency(
 
 
 def default_key(policy: Any) -> str | None:
-    """A Dict's first image, or else its first key."""
-    space = policy.observation_space
-    return [*image_keys(space, not policy.normalize_images), *space.spaces][0] if isinstance(space, spaces.Dict) else None
+    return likely_keys(policy)[0] if isinstance(policy.observation_space, spaces.Dict) else None
 
 
 def _warn_of_missing_state(probe: Probe, episode_start: np.ndarray | None) -> None:
@@ -113,12 +112,17 @@ def count_frames(probe: Probe, n_frames: int | None = None) -> int:
     channels = probe.images.shape[1]
     if n_frames is not None and (n_frames < 1 or channels % n_frames):
         raise InputError(f"The image has {channels} channels, which do not make {n_frames} frames.")
-    return n_frames or (channels // 3 if channels % 3 == 0 else channels)
+    return n_frames or (1 if probe.is_grid else channels // 3 if channels % 3 == 0 else channels)
 
 
 def frames_of(probe: Probe, n_frames: int | None = None) -> np.ndarray:
     """The first observation's stacked frames in grey, oldest first: uint8 [frames, H, W]."""
     image = probe.images[0].float().cpu().numpy()
+    if probe.is_grid and not (is_image_space(probe.space) and image.max() >= CODES):
+        # Its channels are kinds of thing, so each gets a brightness of its own.
+        frames = image.reshape(count_frames(probe, n_frames), -1, *image.shape[1:])
+        image = np.einsum("fchw,c->fhw", frames, np.arange(frames.shape[1]) + 2.0)
+        return (255 * (image - image.min()) / (np.ptp(image) or 1)).round().astype(np.uint8)
     if not is_image_space(probe.space):
         image = 255 * (image - image.min()) / (np.ptp(image) or 1)
     return image.reshape(count_frames(probe, n_frames), -1, *image.shape[1:]).mean(axis=1).round().astype(np.uint8)
@@ -144,7 +148,7 @@ def _why_not(probe: Probe, method: str) -> str:
         advice = ". If it lies on patches, mark it with over='positions' and their shape=(rows, columns)" * unplaced
         return f"its attention ({', '.join(others)}) lies on channels or learned features, not on its input{advice}"
     if probe.target == "value":
-        return "no attention serves the value (the critic never sees a gate)"
+        return "no attention serves the value (the critic never sees a gate, and a Q-network has no critic)"
     return "it has no attention, or none that is marked with AttentionWeights or mark_attention"
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -40,18 +39,27 @@ def action_names(env: VecEnv, count: int, given: Sequence[str] | None = None) ->
     return list(names) if len(names) == count else [f"action {index}" for index in range(count)]
 
 
-def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None = None) -> list[str]:
-    """A name for each input of a vector. An image has none."""
-    count, shape = 0 if probe.is_image else spaces.flatdim(probe.space), probe.space.shape or ()
-    if given:
+def row_names(probe: Probe, given: Sequence[str] | None = None) -> list[str]:
+    """A name for each row of a table. Any other observation has none."""
+    count = probe.space.shape[0] if probe.is_table else 0
+    return _checked(given, count, "--row-names") if given else [f"row {index}" for index in range(count)]
+
+
+def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None = None, rows: Sequence[str] = ()) -> list[str]:
+    """A name for each input of a vector. An image has none. For a table with ``rows``, naming its columns will do."""
+    count = 0 if probe.is_image else spaces.flatdim(probe.space)
+    if given and (not rows or len(given) * len(rows) != count or len(rows) == 1):
         return _checked(given, count, "--state-names")
     ages = reversed(range(stacked_frames(env) or 1))
     names = [f"{name} t-{age}" if age else name for age in ages for name in _known(env)[0]]
-    if len(names) == count:
+    if len(names) == count and not given:
         return names
-    if len(shape) == 2 and isinstance(probe.space, spaces.Box):
-        return [f"row {row}, input {column}" for row, column in np.ndindex(shape)]
-    return [f"input {index}" for index in range(count)]
+    if not rows:
+        return [f"input {index}" for index in range(count)]
+    columns = given or (env.get_attr("column_names", 0)[0] if env.has_attr("column_names") else ())
+    if len(columns) * len(rows) != count:
+        columns = [f"input {index}" for index in range(count // len(rows))]
+    return [f"{row}, {column}" for row in rows for column in columns]
 
 
 def _checked(names: Sequence[str], count: int, flag: str) -> list[str]:

@@ -18,19 +18,21 @@ def blurred_patches(probe: Probe, choices: th.Tensor, n_frames: int = 1) -> th.T
     """
     [B, K, n_frames, h, w]: how far each chosen score moves when one patch is blurred.
 
-    The patches' centres run from the first pixel to the last.
+    The patches' centres run from the first pixel to the last. In a small grid a patch is one cell, which is set to zero.
 
     :param n_frames: The number of groups of channels to blur one at a time.
     """
     images = probe.images.float().permute(0, 2, 3, 1).contiguous()
     _, height, width, channels = images.shape
-    rows, columns = (_bumps(side, images.device) for side in (height, width))
+    rows, columns = (
+        th.eye(side, device=images.device) if probe.is_grid else _bumps(side, images.device) for side in (height, width)
+    )
     frame_of_channel = th.arange(channels, device=images.device) // (channels // n_frames)
     patches = th.cartesian_prod(th.arange(len(rows)), th.arange(len(columns)))
     maps = []
     for index, image in enumerate(images):
         blurred = th.as_tensor(gaussian_filter(image.cpu().numpy(), (BLUR_SIGMA, BLUR_SIGMA, 0)), device=image.device)
-        outputs = []
+        blurred, outputs = blurred * (not probe.is_grid), []
         for frame in range(n_frames):
             # A patch's mask is a row's bump times a column's, so the columns are applied once.
             by_column = (blurred - image) * (frame_of_channel == frame) * columns[:, None, :, None]

@@ -35,6 +35,8 @@ class Sight:
     model: Any
     obs: Any
     context: dict[str, Any]
+    #: The row of the observation that decides the best action, if the environment says.
+    deciding_row: int | None = None
 
     def probe(self, target: str = "action", key: str | None = None, layer: str | None = None) -> Probe:
         return Probe(self.model, self.obs, target, key=key, layer=layer, **self.context)
@@ -100,7 +102,8 @@ class Player:
         obs = {key: part[:1].copy() for key, part in self.obs.items()} if isinstance(self.obs, dict) else self.obs[:1].copy()
         state = self.state and RNNStates(*(tuple(half[:, :1] for half in part) for part in self.state))
         masks = {name: masks[:1] for name, masks in self._masks().items()}
-        return Sight(self.model, obs, {"state": state, "episode_start": self.starts[:1], **masks})
+        row = self.env.get_attr("deciding_row", 0)[0] if self.env.has_attr("deciding_row") else None
+        return Sight(self.model, obs, {"state": state, "episode_start": self.starts[:1], **masks}, row)
 
     def act(self) -> np.ndarray:
         state = self.state and tuple(part.cpu().numpy() for part in self.state.pi)

@@ -13,8 +13,18 @@ from torch import nn
 from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
+from sb3_attention.nn import AttentionWeights
+from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.heads import LstmState, QHeads, RecurrentHeads, evaluating, heads_of, policy_of, scored_space
-from sb3_attention.policies.spaces import CHANNELS_FIRST, count_outputs, image_keys, is_channels_first, is_image
+from sb3_attention.policies.spaces import (
+    CHANNELS_FIRST,
+    Layout,
+    count_outputs,
+    image_keys,
+    is_channels_first,
+    is_image,
+    to_channels_first,
+)
 
 
 class Probe:
@@ -44,7 +54,10 @@ class Probe:
         self.obs = policy.obs_to_tensor(obs)[0]
         self.key = _choose_key(policy, key)
         self.space = policy.observation_space if self.key is None else policy.observation_space[self.key]
-        self.is_image = is_image(self.space, not policy.normalize_images)
+        # A space alone does not tell a small grid from a table, nor which of its axes are the channels.
+        grid = _grid_torso(self.torso, self.space)
+        self.is_grid, self.is_image = grid is not None, grid is not None or is_image(self.space, not policy.normalize_images)
+        self.axes: Layout = grid.axes if grid else "CHW" if self.is_image and is_channels_first(self.space) else "HWC"
         self.size = len(self.inputs)
         self.actions = scored_space(policy)
         self.n_outputs = count_outputs(self.actions) if target == "action" else 1
@@ -73,7 +86,12 @@ class Probe:
     @property
     def images(self) -> th.Tensor:
         """``inputs`` as [B, C, H, W]."""
-        return self.inputs if is_channels_first(self.space) else self.inputs.permute(0, 3, 1, 2)
+        return to_channels_first(self.inputs, self.axes)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether ``inputs`` are rows of numbers."""
+        return not self.is_image and len(self.space.shape or ()) == 2
 
     @property
     def torsos(self) -> dict[str | None, nn.Module]:
@@ -113,8 +131,8 @@ class Probe:
         """[B, A] scores or [B, 1] values, optionally with other ``inputs``. Images are given channels first."""
         obs = self.obs
         if inputs is not None:
-            if self.is_image and not is_channels_first(self.space):
-                inputs = inputs.permute(0, 2, 3, 1)
+            if self.is_image and self.axes != "CHW":
+                inputs = inputs.permute(0, 2, 3, 1).reshape(len(inputs), *self.space.shape)
             obs = inputs if self.key is None else {**obs, self.key: inputs}
         return (self.heads.scores if self.target == "action" else self.heads.value)(obs, self.state)
 
@@ -189,14 +207,29 @@ def _check_order(space: spaces.Space, obs: Any) -> None:
             raise InputError(f"The observation has its channels last, and the model takes {space.shape}. {CHANNELS_FIRST}")
 
 
+def _grid_torso(torso: nn.Module, space: spaces.Space) -> TunedCNN | None:
+    grids = (each for each in torso.modules() if isinstance(each, TunedCNN) and each.reads_grid)
+    return next((each for each in grids if each._observation_space.shape == space.shape), None)
+
+
+def likely_keys(policy: Any) -> list[str]:
+    """A Dict's images, or else its grids, or the keys that attention says it lies on, or all."""
+    space = policy.observation_space
+    marked = {key for each in policy.modules() if isinstance(each, AttentionWeights) for key in each.parts or ()}
+    return (
+        image_keys(space, not policy.normalize_images)
+        or [key for key in space if _grid_torso(policy, space[key])]
+        or [key for key in space if key in marked or not marked.intersection(space)]
+    )
+
+
 def _choose_key(policy: Any, key: str | None) -> str | None:
-    """A Dict's only image is the default, or else its only key."""
     space = policy.observation_space
     if not isinstance(space, spaces.Dict):
         if key is not None:
             raise InputError("key is for Dict observations. Leave it out.")
         return None
-    candidates = image_keys(space, not policy.normalize_images) or list(space.spaces)
+    candidates = likely_keys(policy)
     if key is None and len(candidates) == 1:
         return candidates[0]
     if key not in space.spaces:

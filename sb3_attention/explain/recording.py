@@ -37,6 +37,7 @@ def record(
     difference: bool = False,
     action_names: Sequence[str] | None = None,
     state_names: Sequence[str] | None = None,
+    row_names: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
     deterministic: bool = True,
     seed: int = 0,
@@ -54,10 +55,13 @@ def record(
     :param colour: Draw over the screen, if the observation shows the same view.
     :param difference: Draw each action's weights minus the actions' mean.
     :param action_names: A name for each action, as ``state_names`` has one for each input of a vector.
+    :param row_names: A name for each row of an observation with two axes. ``state_names`` may then name its columns.
     :param labels: A name for each model. The default is its policy's.
     :param deterministic: Take the best action rather than sample one, as in ``evaluate_policy``.
     """
-    options = Options(method, action, target, key, layer, per_frame, n_frames, colour, difference, action_names, state_names)
+    options = Options(
+        method, action, target, key, layer, per_frame, n_frames, colour, difference, action_names, state_names, row_names
+    )
     with _live(model, env, steps, options, labels, deterministic, seed, lambda _: DEFAULT_STEPS) as (episode, total):
         moments = []
         for moment in episode.moments:

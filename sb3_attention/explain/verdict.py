@@ -39,7 +39,7 @@ class CheckResult:
     def __repr__(self) -> str:
         found = self.figures
         title = f"{found['policy']} on {found['env']}, from {found['samples']} observations. Brackets hold 95% intervals."
-        return "\n".join([title, *self._deletion(), *self._untrained(), *self._returns()])
+        return "\n".join([title, *self._deletion(), *self._deciding_row(), *self._untrained(), *self._returns()])
 
     @property
     def _return_digits(self) -> int:
@@ -63,6 +63,14 @@ class CheckResult:
             answer = {1: "yes", -1: "no, less", 0: "no detectable difference"}[_sign(gain, AREA_DIGITS)]
             curve = "".join(f"{change:>6.2f}" for change in found["deletion_curve"])
             yield f"  {method:<14}{curve}   {answer}: area {_signed(gain, AREA_DIGITS)}"
+
+    def _deciding_row(self) -> Iterator[str]:
+        shares = {
+            method: each["on_deciding_row"] for method, each in self.figures["methods"].items() if "on_deciding_row" in each
+        }
+        if shares:
+            yield "\nHow often does a map's largest weight lie on the row that the environment says decides?"
+        yield from (f"  {method:<14}{share:.0%}" for method, share in shares.items())
 
     def _untrained(self) -> Iterator[str]:
         yield "\nWould any untrained network give the same map? (A no does not prove that it shows learning.)"

@@ -65,8 +65,10 @@ class Reading:
 
     def as_given(self) -> th.Tensor:
         """For ``attention()``: flattened positions get their map back, unless they also ask."""
-        is_flat = self.values.ndim == len(self.marker.per) + 2 and self.marker.over == "positions"
-        return self.values.unflatten(-1, self.grid) if is_flat and self.grid and not self.is_self_attention else self.values
+        marker = self.marker
+        values = self.values.mean(dim=1 + marker.per.index("head")) if marker.average_heads else self.values
+        is_flat = self.values.ndim == len(marker.per) + 2 and (marker.over == "positions" or len(marker.parts or ()) == 1)
+        return values.unflatten(-1, self.grid) if is_flat and self.grid and not self.is_self_attention else values
 
     def received(self) -> th.Tensor:
         """[B, R, N]: in self-attention, the mean of the rows of those that are no padding."""
@@ -83,9 +85,12 @@ def observe(probe: Probe, every_key: bool = False) -> dict[str, Reading]:
     """All the attention that serves the probe's target, in the order in which it ran."""
     readings = _one_pass(probe, every_key)
     # Counts alone cannot tell two keys of one shape apart.
-    if any(each.span and each.marker.over != "features" for each in readings.values()) and (other := probe.scrambled()):
+    guessed = {
+        name for name, each in readings.items() if each.span and each.marker.over != "features" and not each.marker.parts
+    }
+    if guessed and (other := probe.scrambled()):
         for name, changed in _one_pass(other, every_key).items():
-            if name in readings and changed.marker.over != "features" and th.equal(readings[name].values, changed.values):
+            if name in guessed and th.equal(readings[name].values, changed.values):
                 readings[name].span = None
     return readings
 
@@ -134,7 +139,10 @@ def _one_pass(probe: Probe, every_key: bool) -> dict[str, Reading]:
     readings: dict[str, Reading] = {}
     taken = Counter(name_of(path, found[path]) for path in {path for path, _, _ in passes})
     for path, reading, given in passes:
-        reading.span = None if reading.folded else _span(probe, reading, layers[path], given)
+        if reading.marker.parts:
+            reading.grid, reading.span = _part(probe, path, reading)
+        elif not reading.folded:
+            reading.span = _span(probe, reading, layers[path], given)
         name = name_of(path, reading.marker) if taken[name_of(path, reading.marker)] == 1 else path
         # A layer may run more than once in a pass.
         names = itertools.chain([name], (f"{name}#{count}" for count in itertools.count(2)))
@@ -160,6 +168,17 @@ def _grid(path: str, marker: AttentionWeights, values: th.Tensor, size: int, gri
     # Tokens may have a class token among them. An exact fit goes first, and then the latest map.
     extras = {"positions": [0], "tokens": [0, 1]}.get(marker.over, [])
     return next((grid for extra in extras for grid in reversed(grids) if math.prod(grid) + extra == count), None)
+
+
+def _part(probe: Probe, path: str, reading: Reading) -> tuple[tuple[int, ...] | None, slice | None]:
+    """The map and the span that the marker states for the probe's key."""
+    parts = reading.marker.parts or {}
+    ends = dict(zip(parts, itertools.accumulate(map(math.prod, parts.values())), strict=True))
+    if max(ends.values()) != reading.rows.shape[2]:
+        raise InputError(f"{path} has {reading.rows.shape[2]} weights, and its parts add up to {max(ends.values())}.")
+    if probe.key not in parts or len(shape := parts[probe.key]) != 1 + probe.is_image:
+        return None, None
+    return tuple(shape) if probe.is_image else None, slice(ends[probe.key] - math.prod(shape), ends[probe.key])
 
 
 def _span(probe: Probe, reading: Reading, layer: nn.Module, given: Any) -> slice | None:
@@ -219,7 +238,7 @@ def attention_map(probe: Probe, choices: th.Tensor) -> th.Tensor:
     reading = on_inputs(probe)
     assert reading is not None
     rows = reading.received()[:, :, reading.span]
-    if rows.shape[1] == choices.shape[2]:
+    if reading.differs_by_action and rows.shape[1] == choices.shape[2]:
         maps = (choices.abs() / choices.abs().sum(dim=2, keepdim=True)) @ rows
     else:
         maps = rows.mean(dim=1, keepdim=True).expand(-1, choices.shape[1], -1)

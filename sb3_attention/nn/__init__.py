@@ -1,4 +1,4 @@
-"""The papers' maths as plain torch modules. Nothing here knows of SB3."""
+"""The networks' maths as plain torch modules. Nothing here knows of SB3."""
 
 from sb3_attention.nn.asf import FocusGate, FocusLayers, ImageASF, RowLinear, VectorASF
 from sb3_attention.nn.diversity import diversity_loss

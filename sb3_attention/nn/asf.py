@@ -142,6 +142,10 @@ class FocusLayers(nn.Module):
             self.set_first_layer(weight, weight.new_zeros(n_out))
             _orthogonal(self.rest, math.sqrt(2))
 
+    def output_layer(self, layer: nn.Linear) -> nn.Module:
+        """What takes the place of an ordinary output layer."""
+        return RowLinear.sharing(layer)
+
     def forward(self, v: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, H]. A map comes flattened with each position's channels together."""
         return in_bfloat16(self._rows, v) if self.uses_bf16 and self.training else self._rows(v)

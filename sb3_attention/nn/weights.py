@@ -1,6 +1,6 @@
 """The one module that every attention weight passes through."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 import torch as th
@@ -10,7 +10,7 @@ from torch.utils.hooks import RemovableHandle
 from sb3_attention.nn.watching import is_watched
 
 OVER = ("positions", "features", "channels", "tokens")
-ASKERS = ("action", "position", "token", "head")
+ASKERS = ("action", "position", "token", "query", "head")
 
 #: Gets the weights and their mask. Returns other weights, or ``None`` to leave them.
 Watcher = Callable[[th.Tensor, th.Tensor | None], th.Tensor | None]
@@ -24,22 +24,33 @@ class AttentionWeights(nn.Module):
     the height and width of positions. Further axes of size one do not matter.
 
     :param over: ``"positions"`` of a map, ``"features"`` of a vector, ``"channels"``, or ``"tokens"``.
-    :param per: Who has weights of their own: each ``"action"``, ``"position"``, ``"token"`` or ``"head"``.
-        Give several in the order of their axes. By default there is one set of weights for each observation.
+    :param per: Who has weights of their own: each ``"action"``, ``"position"``, ``"token"``, learned ``"query"``
+        or ``"head"``. Give several in the order of their axes. By default there is one set of weights for each observation.
     :param shape: The height and width of positions that come flattened. The default is those of the last
         map before them that has as many.
     :param name: Their key in ``attention()``, in place of this module's path. ``{}`` stands for the name of
         the module that holds this one.
+    :param parts: Says outright where tokens lie on the observation. For each key of a Dict in turn, or for ``None``
+        if there is no Dict, it gives the number of tokens as ``(N,)``, or the height and width of their map.
+    :param average_heads: Whether ``attention()`` gives the mean of the heads.
     """
 
     __jit_unused_properties__: ClassVar[list[str]] = ["watched"]
 
     def __init__(
-        self, over: str, per: str | Sequence[str] = (), shape: Sequence[int] | None = None, name: str | None = None
+        self,
+        over: str,
+        per: str | Sequence[str] = (),
+        shape: Sequence[int] | None = None,
+        name: str | None = None,
+        parts: Mapping[str | None, Sequence[int]] | None = None,
+        average_heads: bool = False,
     ) -> None:
         super().__init__()
         self.over, self.per = over, (per,) if isinstance(per, str) else tuple(per or ())
         self.shape, self.name = shape and tuple(shape), name
+        self.parts = parts and {key: tuple(sides) for key, sides in parts.items()}
+        self.average_heads = average_heads and "head" in self.per
         if over not in OVER:
             raise ValueError(f"over must be one of {', '.join(map(repr, OVER))}, not {over!r}.")
         if not set(self.per) <= set(ASKERS) or len(set(self.per)) < len(self.per):

@@ -18,6 +18,7 @@ class About:
     What holds for one agent throughout an episode.
 
     :param action: The action to explain. ``None`` is the likeliest.
+    :param rows: If the method gives whole rows of the observation one weight, their names.
     :param unit: Whether ``preferences`` are probabilities, Q-values or the means of continuous actions.
     :param gates: If the method draws a gate's weights: whether each action has its own.
     :param fits_screen: Whether the observation shows the same view as the screen, so that a map may be drawn on that.
@@ -29,6 +30,7 @@ class About:
     action: int | None
     actions: list[str]
     inputs: list[str]
+    rows: list[str]
     unit: Literal["p", "Q", "mean"]
     is_image: bool
     is_discrete: bool
@@ -40,7 +42,7 @@ class About:
 
     def check_legible(self) -> None:
         """For the pictures that show every action and input."""
-        if len(self.actions) > MAX_ACTIONS or len(self.inputs) > MAX_INPUTS:
+        if len(self.actions) > MAX_ACTIONS or len(self.rows or self.inputs) > MAX_INPUTS:
             raise InputError(f"A picture holds at most {MAX_ACTIONS} actions and {MAX_INPUTS} inputs. Write an .npz file.")
 
 

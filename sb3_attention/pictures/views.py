@@ -66,9 +66,9 @@ def _per_action(about: About, seen: Explained) -> tuple[np.ndarray, list[str], c
         rows = [_subject(about, seen)]
     elif about.method == "attention" and about.gates != "each":
         values, rows = values[:1], ["all actions"]
-    name = "gate" if about.gates else "attention received" if about.method == "attention" else "change in score"
+    name = "weight" if about.gates else "attention received" if about.method == "attention" else "change in score"
     if about.difference:
-        values, name = values - values.mean(axis=0), "gate minus the actions' mean"
+        values, name = values - values.mean(axis=0), "weight minus the actions' mean"
     return values, rows, canvas.Scale(values, about.difference), name
 
 
@@ -84,13 +84,16 @@ def _gates(about: About, moment: Moment, seen: Explained, frame: Picture) -> Pic
 
 def _matrix(about: About, moment: Moment, seen: Explained) -> Picture:
     values, rows, scale, name = _per_action(about, seen)
-    parts = [canvas.matrix(values, scale, rows, about.inputs), scale.bar(name)]
+    if about.rows:
+        values = values[:, :: len(about.inputs) // len(about.rows)]
+    parts = [canvas.matrix(values, scale, rows, about.rows or about.inputs), scale.bar(name)]
     if moment.screen is not None:
         return canvas.row(
             [canvas.captioned(canvas.backdrop(moment.screen, 230), f"step {moment.index}"), canvas.column(parts, 2)]
         )
     # With no screen, the observation itself shows the situation.
-    observation = seen.observation.reshape(1, -1).astype(float)
+    observation = seen.observation.reshape(len(about.rows) or -1, -1 if about.rows else 1).T.astype(float)
     if observation.size == len(about.inputs):
-        parts.insert(0, canvas.cells(observation, canvas.Scale(observation, centred=True), ["observation"]))
+        columns = [name.removeprefix(f"{about.rows[0]}, ") for name in about.inputs[: len(observation)]] if about.rows else []
+        parts.insert(0, canvas.cells(observation, canvas.Scale(observation, centred=True), columns or ["observation"]))
     return canvas.row([canvas.text(f"step {moment.index}", 90), canvas.column(parts, 2)])

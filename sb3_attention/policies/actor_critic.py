@@ -10,8 +10,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
-from sb3_attention.policies import on_policy
-from sb3_attention.policies.building import Extractor, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies import on_policy, queries
+from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 
 class _ActorCritic(ActorCriticPolicy):
@@ -19,7 +20,7 @@ class _ActorCritic(ActorCriticPolicy):
 
     family: ClassVar[str] = ""
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -49,6 +50,13 @@ class _ActorCritic(ActorCriticPolicy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -121,7 +129,7 @@ class ASFPolicy(_ActorCritic):
     :param precision: ``"bf16"`` runs updates under autocast.
     """
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def _build_mlp_extractor(self) -> None:
         self.mlp_extractor = on_policy.gated_hidden_layers(self, self.features_dim)
@@ -147,3 +155,34 @@ class SANASFPolicy(ASFPolicy):
     """Both papers at once: ASF over the map of SAN's torso."""
 
     variant = "san"
+
+
+class ActionQueryPolicy(_ActorCritic):
+    """
+    Each action attends to the observation's tokens with a query of its own, and is scored from what that gathers.
+
+    ``net_arch`` and ``activation_fn`` describe the hidden layers after the attention, and the critic's.
+
+    :param tokens: ``"entities"``: the rows of a set, where zeros are padding. ``"rows"``: rows whose order counts,
+        the default for two axes. ``"features"``: single inputs, the default for one axis. ``"positions"``: those
+        of a convolutional map, the default for three. For a Dict, one of these or one for each key.
+    :param pointer: Whether action i chooses row i, and is scored from it. In a Dict of several tables, the key.
+    :param width: The numbers in a token and in a query. The default is 64.
+    :param n_heads: How many sets of weights each query has. The default is 4.
+    :param n_layers: Layers of self-attention among the tokens, before the queries. The default is 0.
+    :param ego_row: The index of the agent's own row, which then asks the question in place of the tokens' mean.
+    :param mask_key: The key of a Dict that holds a number for each row, which is zero for padding.
+    :param precision: ``"bf16"`` runs updates under autocast.
+    """
+
+    head = "queries"
+
+    def _build_mlp_extractor(self) -> None:
+        self.mlp_extractor = queries.hidden_layers(self)
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        super()._build(lr_schedule)
+        queries.replace_output(self, lr_schedule)
+
+    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Distribution:
+        return on_policy.distribution(self, latent_pi, super()._get_action_dist_from_latent)

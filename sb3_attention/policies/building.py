@@ -1,16 +1,16 @@
 """What every policy's constructor does before and after SB3's own."""
 
 import warnings
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies import focus
+from sb3_attention.policies import focus, queries
 from sb3_attention.policies.compatibility import check_builder
-from sb3_attention.policies.extractors import VARIANTS, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.extractors import VARIANTS, GridCNN, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
 from sb3_attention.policies.loading import refuse_mismatched_layers
 from sb3_attention.policies.precision import set_precision
 from sb3_attention.policies.spaces import (
@@ -20,11 +20,12 @@ from sb3_attention.policies.spaces import (
     flattened_images,
     is_image,
 )
-from sb3_attention.registry import ALGORITHMS
+from sb3_attention.registry import ALGORITHMS, QUERY_OPTIONS
 
 NetArch = list[int] | dict[str, list[int]] | None
 Extractor = type[BaseFeaturesExtractor] | None
 Kwargs = dict[str, Any] | None
+Head = Literal["gates", "queries"] | None
 
 
 class OurPolicy(Protocol):
@@ -34,8 +35,8 @@ class OurPolicy(Protocol):
     family: ClassVar[str]
     #: The self-attention variant, unless ``features_extractor_kwargs`` names another.
     variant: ClassVar[str | None]
-    #: Whether the actor has gates.
-    gated: ClassVar[bool]
+    #: What the actor has in place of plain hidden layers.
+    head: ClassVar[Head]
     n_outputs: int
     precision: str
     #: The constructor's arguments as given. SB3's own list for ``policy.save`` leaves some out.
@@ -57,15 +58,23 @@ def prepare(policy: OurPolicy, arguments: dict[str, Any]) -> dict[str, Any]:
         raise TypeError(f"{type(policy).__name__} needs an lr_schedule.")
     policy.arguments = {key: value for key, value in kwargs.items() if key != "lr_schedule"}
     policy.n_outputs, policy.precision = count_outputs(kwargs["action_space"]), kwargs.pop("precision", "fp32")
-    own_torso = "features_extractor_class" not in kwargs
+    if policy.family == "Maskable" and isinstance(kwargs["action_space"], spaces.MultiBinary):
+        # So that either value can be masked, each bit has two logits.
+        policy.n_outputs *= 2
+    if policy.head != "gates" and (stray := ", ".join(sorted(kwargs.keys() & focus.OPTIONS))):
+        raise InputError(f"{type(policy).__name__} has no gate for {stray} to set. Use 'asf' or 'san-asf'.")
+    if policy.head != "queries" and (stray := ", ".join(sorted(kwargs.keys() & QUERY_OPTIONS))):
+        raise InputError(f"{type(policy).__name__} has no queries for {stray} to set. Use 'action-queries'.")
+    if policy.head == "queries":
+        queries.settle(policy, kwargs)
+        return kwargs
+    own_torso = kwargs.get("features_extractor_class", GridCNN) is GridCNN
     _choose_torso(policy, kwargs)
     cnn_net_arch = next(list(each.cnn_net_arch) for each in ALGORITHMS.values() if each.family == policy.family)
-    if policy.gated:
+    if policy.head:
         focus.settle(policy, kwargs, own_torso, cnn_net_arch)
-    elif given := kwargs.keys() & focus.OPTIONS:
-        raise InputError(f"{type(policy).__name__} has no gate for {', '.join(sorted(given))} to set. Use 'asf' or 'san-asf'.")
     # SB3 gives its default for images to NatureCNN alone, and not to subclasses.
-    if issubclass(kwargs.get("features_extractor_class", object), TunedCNN) and (cnn_net_arch or not policy.gated):
+    if issubclass(kwargs.get("features_extractor_class", object), TunedCNN) and (cnn_net_arch or not policy.head):
         kwargs.setdefault("net_arch", cnn_net_arch)
     return kwargs
 

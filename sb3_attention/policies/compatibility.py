@@ -1,11 +1,14 @@
-"""Refusing a policy that its algorithm cannot train."""
+"""Refusing a policy that its algorithm cannot train, or that its environment would mislead."""
 
 import inspect
 from typing import Any
 
+from gymnasium.wrappers import NormalizeObservation
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention.errors import InputError
+from sb3_attention.policies.normalisation import layers_of
 from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, list_algorithms
 
 
@@ -19,18 +22,39 @@ def check_options(algorithm: Algorithm, policy_kwargs: dict[str, Any]) -> None:
         raise InputError(f"{algorithm.class_name}'s second derivatives need precision='fp32'. PPO can use 'bf16'.")
 
 
-def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
+def _builder() -> BaseAlgorithm | None:
     """
-    Check a policy against the algorithm that is building it, if one is.
-
-    SB3 does not tell a policy its algorithm. Without this look at the call stack, a wrong pair would end
-    in an AttributeError, or silently drop a loss term. Nothing but these refusals depends on it.
+    SB3 does not tell a policy its algorithm or environment. Without this look at the call stack, a wrong pair would end
+    in an AttributeError, or silently drop a loss term or spoil the padding. Nothing but these refusals depends on it.
     """
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "_setup_model":
         frame = frame.f_back
     builder = frame.f_locals.get("self") if frame else None
-    if not isinstance(builder, BaseAlgorithm) or builder.policy_class is not type(policy):
+    return builder if isinstance(builder, BaseAlgorithm) else None
+
+
+def check_not_normalised(keys: list[str | None]) -> None:
+    """Refuse an environment that normalises these parts of the observation. ``None`` is all of it."""
+    builder = _builder()
+    if not keys or builder is None or builder.env is None:
+        return
+    why = "would turn rows of zeros into other values and scale each row apart, which spoils entities and masks"
+    scale = "Scale each column by a fixed number in the environment instead."
+    for layer in layers_of(builder.env):
+        if isinstance(layer, VecNormalize) and layer.norm_obs and set(keys) & set(layer.norm_obs_keys or keys):
+            remedy = "norm_obs=False" + (f", or norm_obs_keys without {', '.join(map(repr, keys))}" if keys != [None] else "")
+            raise InputError(
+                f"VecNormalize {why}. Give it {remedy}. In the zoo, that is normalize: {{norm_obs: false}}. {scale}"
+            )
+    if any(builder.env.env_is_wrapped(NormalizeObservation)):
+        raise InputError(f"NormalizeObservation {why}. {scale}")
+
+
+def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
+    """Check a policy against the algorithm that is building it, if one is."""
+    builder = _builder()
+    if builder is None or builder.policy_class is not type(policy):
         return
     try:
         algorithm = find_algorithm(type(builder))
@@ -40,9 +64,10 @@ def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
         # A user's own algorithm may know what to do with it.
         return
     if algorithm.family != policy.family:
-        asf = algorithm.policy_class(NETWORKS["asf"])
+        name, words = ("action-queries", "action queries") if policy.head == "queries" else ("asf", "ASF")
+        fitting = algorithm.policy_class(NETWORKS[name])
         raise InputError(
-            f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {asf} for ASF, "
+            f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {fitting} for {words}, "
             f"or resolve_policy(name, {algorithm.class_name}, env) for any network."
         )
     check_options(algorithm, policy_kwargs)

@@ -1,26 +1,28 @@
-"""The policies for SAC, TQC, TD3 and DDPG. ASF changes the actor alone, in which a row is a dimension of the action."""
+"""The policies for SAC, TQC, TD3 and DDPG. In the actor, a row is a dimension of the action."""
 
 from typing import Any, ClassVar
 
 import torch as th
 from gymnasium import spaces
 from sb3_contrib.tqc import policies as tqc
+from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
 from torch import nn
 
-from sb3_attention.nn import FocusLayers
-from sb3_attention.policies.building import Extractor, Kwargs, NetArch, finish, prepare
-from sb3_attention.policies.focus import actor_torso, by_rows, network_kwargs
+from sb3_attention.policies import focus, queries
+from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.rows import RowLayers, by_rows, network_kwargs
+from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 _Parameters = tuple[th.Tensor, th.Tensor, dict[str, th.Tensor]]
 
 
-def _read_by_rows(actor: Any, focus: FocusLayers) -> None:
+def _read_by_rows(actor: Any, focus: RowLayers) -> None:
     # With gSDE, log_std is a bare parameter.
-    actor.latent_pi, actor.mu, actor.log_std = focus, by_rows(actor.mu), by_rows(actor.log_std)
+    actor.latent_pi, actor.mu, actor.log_std = focus, by_rows(actor.mu, focus), by_rows(actor.log_std, focus)
 
 
 def _with_noise_from_mean_row(parameters: _Parameters) -> _Parameters:
@@ -33,7 +35,7 @@ class _SAC(sac.SACPolicy):
 
     family: ClassVar[str] = "SAC"
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -62,6 +64,13 @@ class _SAC(sac.SACPolicy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -76,7 +85,7 @@ class SACTunedPolicy(_SAC):
 
 
 class FocusedSACActor(sac.Actor):
-    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, focus: RowLayers, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         _read_by_rows(self, focus)
 
@@ -90,11 +99,23 @@ class FocusedSACActor(sac.Actor):
 class SACASFPolicy(_SAC):
     """:class:`ASFPolicy` for SAC's actor."""
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> sac.Actor:
-        kwargs = network_kwargs(self, self.actor_kwargs, actor_torso(self, features_extractor))
+        kwargs = network_kwargs(self, focus.layers, self.actor_kwargs, focus.actor_torso(self, features_extractor))
         return FocusedSACActor(**kwargs).to(self.device)
+
+
+class SACActionQueryPolicy(_SAC):
+    """:class:`ActionQueryPolicy` for SAC."""
+
+    head = "queries"
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> sac.Actor:
+        return FocusedSACActor(**network_kwargs(self, queries.layers, self.actor_kwargs, features_extractor)).to(self.device)
+
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> ContinuousCritic:
+        return queries.critic(self, ContinuousCritic, features_extractor)
 
 
 class _TQC(tqc.TQCPolicy):
@@ -102,7 +123,7 @@ class _TQC(tqc.TQCPolicy):
 
     family: ClassVar[str] = "TQC"
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -132,6 +153,13 @@ class _TQC(tqc.TQCPolicy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -146,7 +174,7 @@ class TQCTunedPolicy(_TQC):
 
 
 class FocusedTQCActor(tqc.Actor):
-    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, focus: RowLayers, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         _read_by_rows(self, focus)
 
@@ -160,11 +188,23 @@ class FocusedTQCActor(tqc.Actor):
 class TQCASFPolicy(_TQC):
     """:class:`ASFPolicy` for TQC's actor."""
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> tqc.Actor:
-        kwargs = network_kwargs(self, self.actor_kwargs, actor_torso(self, features_extractor))
+        kwargs = network_kwargs(self, focus.layers, self.actor_kwargs, focus.actor_torso(self, features_extractor))
         return FocusedTQCActor(**kwargs).to(self.device)
+
+
+class TQCActionQueryPolicy(_TQC):
+    """:class:`ActionQueryPolicy` for TQC."""
+
+    head = "queries"
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> tqc.Actor:
+        return FocusedTQCActor(**network_kwargs(self, queries.layers, self.actor_kwargs, features_extractor)).to(self.device)
+
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> tqc.Critic:
+        return queries.critic(self, tqc.Critic, features_extractor)
 
 
 class _TD3(td3.TD3Policy):
@@ -172,7 +212,7 @@ class _TD3(td3.TD3Policy):
 
     family: ClassVar[str] = "TD3"
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -197,6 +237,13 @@ class _TD3(td3.TD3Policy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -211,9 +258,9 @@ class TD3TunedPolicy(_TD3):
 
 
 class FocusedTD3Actor(td3.Actor):
-    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, focus: RowLayers, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.mu = by_rows(self.mu).insert(0, focus)
+        self.mu = by_rows(self.mu, focus).insert(0, focus)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"focus": self.mu[0]}
@@ -222,8 +269,20 @@ class FocusedTD3Actor(td3.Actor):
 class TD3ASFPolicy(_TD3):
     """:class:`ASFPolicy` for the actor of TD3 or DDPG."""
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> td3.Actor:
-        kwargs = network_kwargs(self, self.actor_kwargs, actor_torso(self, features_extractor))
+        kwargs = network_kwargs(self, focus.layers, self.actor_kwargs, focus.actor_torso(self, features_extractor))
         return FocusedTD3Actor(**kwargs).to(self.device)
+
+
+class TD3ActionQueryPolicy(_TD3):
+    """:class:`ActionQueryPolicy` for TD3 and DDPG."""
+
+    head = "queries"
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> td3.Actor:
+        return FocusedTD3Actor(**network_kwargs(self, queries.layers, self.actor_kwargs, features_extractor)).to(self.device)
+
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> ContinuousCritic:
+        return queries.critic(self, ContinuousCritic, features_extractor)

@@ -11,8 +11,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
-from sb3_attention.policies import on_policy
-from sb3_attention.policies.building import Extractor, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies import on_policy, queries
+from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 
 class _Maskable(MaskableActorCriticPolicy):
@@ -20,7 +21,7 @@ class _Maskable(MaskableActorCriticPolicy):
 
     family: ClassVar[str] = "Maskable"
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -45,6 +46,13 @@ class _Maskable(MaskableActorCriticPolicy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -64,12 +72,9 @@ class MaskableTunedPolicy(_Maskable):
 class MaskableASFPolicy(_Maskable):
     """:class:`ASFPolicy` for MaskablePPO."""
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def _build_mlp_extractor(self) -> None:
-        if isinstance(self.action_space, spaces.MultiBinary):
-            # So that either value can be masked, each bit has two logits.
-            self.n_outputs *= 2
         self.mlp_extractor = on_policy.gated_hidden_layers(self, self.features_dim)
 
     def _build(self, lr_schedule: Schedule) -> None:
@@ -80,12 +85,25 @@ class MaskableASFPolicy(_Maskable):
         return on_policy.with_diversity(self, super().evaluate_actions, obs, actions, action_masks)
 
 
+class MaskableActionQueryPolicy(_Maskable):
+    """:class:`ActionQueryPolicy` for MaskablePPO."""
+
+    head = "queries"
+
+    def _build_mlp_extractor(self) -> None:
+        self.mlp_extractor = queries.hidden_layers(self)
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        super()._build(lr_schedule)
+        queries.replace_output(self, lr_schedule)
+
+
 class _Recurrent(RecurrentActorCriticPolicy):
     """SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation."""
 
     family: ClassVar[str] = "Recurrent"
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -120,6 +138,13 @@ class _Recurrent(RecurrentActorCriticPolicy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -144,7 +169,7 @@ class RecurrentTunedPolicy(_Recurrent):
 class RecurrentASFPolicy(_Recurrent):
     """:class:`ASFPolicy` for RecurrentPPO. It gates the LSTM's output."""
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def _build_mlp_extractor(self) -> None:
         self.mlp_extractor = on_policy.gated_hidden_layers(self, self.lstm_output_dim)
@@ -158,3 +183,9 @@ class RecurrentASFPolicy(_Recurrent):
 
     def evaluate_actions(self, obs: Any, actions: th.Tensor, lstm_states: Any = None, episode_starts: Any = None) -> Any:
         return on_policy.with_diversity(self, super().evaluate_actions, obs, actions, lstm_states, episode_starts)
+
+
+class RecurrentActionQueryPolicy(_Recurrent):
+    """RecurrentPPO's policy behind :class:`TokenAttention`. It takes :class:`ActionQueryPolicy`'s options but ``pointer``."""
+
+    head = "queries"

@@ -1,8 +1,10 @@
-"""The Atari torso, with and without self-attention."""
+"""The convolutional torso, with and without self-attention."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
@@ -12,10 +14,20 @@ from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import SelfAttention2d
+from sb3_attention.nn.grid import grid_convolutions
 from sb3_attention.nn.precision import in_bfloat16
 from sb3_attention.nn.watching import is_watched
 from sb3_attention.policies.loading import refuse_mismatched_layers
-from sb3_attention.policies.spaces import check_image, check_image_keys, image_keys, image_shape, is_channels_first
+from sb3_attention.policies.spaces import (
+    attended_keys,
+    check_image,
+    grid_axes,
+    image_keys,
+    image_shape,
+    is_channels_first,
+    is_grid,
+    to_channels_first,
+)
 from sb3_attention.registry import normalise_name
 
 
@@ -72,35 +84,44 @@ class TunedCNN(NatureCNN):
 
     #: Whether it runs under autocast in training mode.
     uses_bf16 = False
+    #: Whether it has :class:`GridCNN`'s convolutions, as it does for anything smaller than 36x36.
+    reads_grid = False
 
     def __init__(
         self, observation_space: spaces.Space, features_dim: int | None = 512, normalized_image: bool = False
     ) -> None:
-        check_image(observation_space)
-        assert isinstance(observation_space, spaces.Box)
-        channels, height, width = image_shape(observation_space)
-        self.channels_first = is_channels_first(observation_space)
         # Once, because it scans the space's bounds, which torch.compile cannot trace.
         self.takes_pixels = is_image_space(observation_space)
-        self.map_shape = (64, (height - 28) // 8, (width - 28) // 8)
-        n_flatten = 64 * self.map_shape[1] * self.map_shape[2]
+        self.reads_grid = self.reads_grid or is_grid(observation_space)
+        convolutions, self.map_shape = self._convolutions(observation_space, normalized_image)
+        n_flatten = math.prod(self.map_shape)
         # NatureCNN's own constructor would build a last layer that may not be wanted.
         BaseFeaturesExtractor.__init__(self, observation_space, features_dim or n_flatten)
         self.cnn = nn.Sequential(
-            nn.Conv2d(channels, 32, kernel_size=8, stride=4),
-            nn.ReLU(),
-            nn.Conv2d(32, 64, kernel_size=4, stride=2),
-            nn.ReLU(),
-            nn.Conv2d(64, 64, kernel_size=3, stride=1),
-            nn.ReLU(),
+            *(layer for convolution in convolutions for layer in (convolution, nn.ReLU())),
             nn.Flatten() if features_dim else _FlattenPositions(),
         )
         self.linear = nn.Sequential(*([nn.Linear(n_flatten, features_dim), nn.ReLU()] if features_dim else []))
         self.attention = nn.ModuleDict()
         refuse_mismatched_layers(self)
 
+    def _convolutions(self, space: Any, normalized_image: bool) -> tuple[list[nn.Conv2d], tuple[int, int, int]]:
+        if self.reads_grid and isinstance(space, spaces.Box | spaces.MultiBinary) and len(space.shape) in (2, 3):
+            self.axes = grid_axes(space, normalized_image)
+            shape = to_channels_first(th.empty(1, *space.shape, device="meta"), self.axes).shape[1:]
+            holds_codes = isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.integer) and space.high.max() > 1
+            unit = 255 if self.takes_pixels and not normalized_image else 1
+            return grid_convolutions(tuple(shape), unit if holds_codes else None)
+        check_image(space)
+        self.axes = "CHW" if is_channels_first(space) else "HWC"
+        channels, height, width = image_shape(space)
+        layers = [nn.Conv2d(channels, 32, 8, stride=4), nn.Conv2d(32, 64, 4, stride=2), nn.Conv2d(64, 64, 3)]
+        return layers, (64, (height - 28) // 8, (width - 28) // 8)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if "channels_first" in state:
+            self.axes = "CHW" if state["channels_first"] else "HWC"
         # `q_net.save` and `actor.save` pickle whole modules. The first release's end at the map, and work in place.
         if isinstance(self.cnn[-1], nn.ReLU):
             for layer in (layer for layer in self.modules() if isinstance(layer, nn.ReLU)):
@@ -112,12 +133,12 @@ class TunedCNN(NatureCNN):
     def forward(self, observations: th.Tensor) -> th.Tensor:
         *layers, _ = self.cnn
         is_plain = [type(layer) for layer in layers] == _PLAIN_LAYERS and not is_watched(self.cnn, *layers)
-        forward = self._channels_last if is_plain else self._layer_by_layer
+        forward = self._channels_last if is_plain and not self.reads_grid else self._layer_by_layer
         return in_bfloat16(forward, observations) if self.uses_bf16 and self.training else forward(observations)
 
     def _layer_by_layer(self, images: th.Tensor) -> th.Tensor:
         """As ``NatureCNN`` does it, so that hooks get what they would get there."""
-        x = images if self.channels_first else images.permute(0, 3, 1, 2)
+        x = to_channels_first(images, self.axes)
         if x.dtype == th.uint8:
             x = x.to(next(self.parameters()).dtype) / 255
         if not self.attention:
@@ -137,7 +158,7 @@ class TunedCNN(NatureCNN):
         # Scaling 8,000 weights is the same as scaling 7 million pixels.
         weight = conv.weight / 255 if images.dtype == th.uint8 else conv.weight
         # Only activations go channels-last. Such weights would break fused Adam and `parameters_to_vector`.
-        if self.channels_first:
+        if self.axes == "CHW":
             # Stacking is twice as fast as torch's own change of layout.
             last = images.permute(0, 2, 3, 1)
             images = last if last.is_contiguous() else th.stack(images.unbind(1), dim=-1)
@@ -148,6 +169,16 @@ class TunedCNN(NatureCNN):
 
     def _attend(self, after: str | None, x: th.Tensor) -> th.Tensor:
         return self.attention[after](x) if after and after in self.attention else x
+
+
+class GridCNN(TunedCNN):
+    """
+    The torso for small grids, such as MiniGrid's and MinAtar's: a 1x1 convolution, then two 3x3 that keep the cells.
+
+    A grid has two axes, or three with its channels first or last. The arguments are :class:`TunedCNN`'s.
+    """
+
+    reads_grid = True
 
 
 class SelfAttentionCNN(TunedCNN):
@@ -177,8 +208,9 @@ class SelfAttentionCNN(TunedCNN):
         super().__init__(observation_space, features_dim, normalized_image)
         self.variant = normalise_name(variant)
         after, gain, residual = VARIANTS[self.variant]
-        for name, channels in zip(after, (32, 64), strict=False):
-            self.attention[name] = SelfAttention2d(channels, inner_channels, scale, gain, residual, zero_init)
+        convolutions = (layer for layer in self.cnn if isinstance(layer, nn.Conv2d))
+        for name, convolution in zip(after, convolutions, strict=False):
+            self.attention[name] = SelfAttention2d(convolution.out_channels, inner_channels, scale, gain, residual, zero_init)
         self.cnn = _AroundBlocks(*self.cnn)
 
 
@@ -198,9 +230,7 @@ class TunedCombinedExtractor(CombinedExtractor):
         variant: str | None = None,
         **attention_kwargs: Any,
     ) -> None:
-        images = image_keys(observation_space, normalized_image)
-        if variant:
-            check_image_keys(observation_space, normalized_image)
+        images = (attended_keys if variant else image_keys)(observation_space, normalized_image)
         if unknown := attention_kwargs.keys() - ({"inner_channels", "scale", "zero_init"} if variant else set()):
             raise InputError(
                 f"The extractor for a Dict does not take {', '.join(sorted(unknown))}. Its width is cnn_output_dim."

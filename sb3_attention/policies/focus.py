@@ -7,7 +7,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from sb3_attention.errors import InputError
-from sb3_attention.nn import FocusLayers, RowLinear
+from sb3_attention.nn import FocusLayers
 from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.spaces import image_keys, is_image
 
@@ -27,7 +27,7 @@ def settle(policy: Any, kwargs: dict[str, Any], own_torso: bool, critic_arch: li
         and "lstm_hidden_size" not in kwargs
         and not (critic_arch and kwargs["share_features_extractor"])
     )
-    has_image = is_image(space, normalized) or image_keys(space, normalized)
+    has_image = has_map or is_image(space, normalized) or image_keys(space, normalized)
     policy.per_action = kwargs.pop("per_action", policy.per_action)
     policy.diversity_coef = float(kwargs.pop("diversity_coef", 0))
     policy.gate_activation = kwargs.pop("gate_activation", None) or ("sigmoid" if has_image else "softmax")
@@ -68,24 +68,11 @@ def actor_torso(policy: Any, given: BaseFeaturesExtractor | None) -> BaseFeature
     )
 
 
-def layers(policy: Any, extractor: BaseFeaturesExtractor, n_features: int, net_arch: list[int]) -> FocusLayers:
-    shape = [n_features]
+def layers(policy: Any, extractor: BaseFeaturesExtractor, kwargs: dict[str, Any]) -> FocusLayers:
+    """The actor's or the Q-network's. ``kwargs`` hold their ``features_dim`` and ``net_arch``."""
+    shape, net_arch = [kwargs["features_dim"]], kwargs["net_arch"]
     if policy.gate_over == "positions":
         assert isinstance(extractor, TunedCNN)
         channels, height, width = extractor.map_shape
         shape = [height * width, channels]
     return FocusLayers(shape, policy.n_outputs, net_arch, policy.activation_fn, policy.gate_activation, policy.per_action)
-
-
-def network_kwargs(policy: Any, kwargs: dict[str, Any], extractor: BaseFeaturesExtractor | None = None) -> dict[str, Any]:
-    """With these, SB3 builds just the output layers of an off-policy actor or Q-network, and ours go before them."""
-    kwargs = policy._update_features_extractor(kwargs, extractor)
-    focus = layers(policy, kwargs["features_extractor"], kwargs["features_dim"], kwargs["net_arch"])
-    return kwargs | {"features_dim": focus.latent_dim, "net_arch": [], "focus": focus}
-
-
-def by_rows(output: Any) -> Any:
-    """An output layer, alone or with an activation after it, made to read a row for each action."""
-    if isinstance(output, nn.Sequential):
-        return nn.Sequential(*map(by_rows, output))
-    return RowLinear.sharing(output) if isinstance(output, nn.Linear) else output

@@ -42,7 +42,7 @@ def features(policy: Any, obs: PyTorchObs, extractor: Any, sb3_features: Callabl
 def gated_hidden_layers(policy: Any, n_features: int) -> MlpExtractor:
     """SB3's critic, beside an actor whose latent is [B, rows, H]."""
     arch = policy.net_arch if isinstance(policy.net_arch, dict) else {"pi": policy.net_arch, "vf": policy.net_arch}
-    actor = focus.layers(policy, policy.features_extractor, n_features, arch.get("pi", []))
+    actor = focus.layers(policy, policy.features_extractor, {"features_dim": n_features, "net_arch": arch.get("pi", [])})
     hidden: Any = MlpExtractor(n_features, {"vf": arch.get("vf", [])}, policy.activation_fn, policy.device)
     hidden.policy_net, hidden.latent_dim_pi = actor, actor.latent_dim
     return hidden

@@ -9,7 +9,9 @@ from torch import nn
 from sb3_attention.errors import InputError
 from sb3_attention.nn import FocusLayers
 from sb3_attention.nn.precision import Bfloat16Sequential
+from sb3_attention.nn.queries import QueryLayers
 from sb3_attention.policies.extractors import TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.tokens import TokenAttention, TokenTorso
 from sb3_attention.registry import PRECISIONS
 
 
@@ -31,11 +33,16 @@ def _lower(parent: nn.Module, done: set[nn.Module]) -> None:
         if module in done or next(module.parameters(), None) is None:
             continue
         done.add(module)
-        if isinstance(module, FocusLayers | TunedCNN) and type(module).forward in (FocusLayers.forward, TunedCNN.forward):
+        is_ours = isinstance(module, QueryLayers) or type(module).forward in (FocusLayers.forward, TunedCNN.forward)
+        if is_ours and isinstance(module, FocusLayers | QueryLayers | TunedCNN):
             module.uses_bf16 = True
         elif isinstance(parent, MlpExtractor):
             setattr(parent, name, Bfloat16Sequential(*module.children()))
-        elif isinstance(module, BaseFeaturesExtractor) and type(module) is not TunedCombinedExtractor:
+        elif isinstance(module, BaseFeaturesExtractor) and type(module) not in (
+            TunedCombinedExtractor,
+            TokenTorso,
+            TokenAttention,
+        ):
             region = _Autocast()
             module.register_forward_pre_hook(region.enter)
             module.register_forward_hook(region.leave, always_call=True)

@@ -9,9 +9,10 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from sb3_attention.nn import FocusLayers
-from sb3_attention.policies.building import Extractor, Kwargs, NetArch, finish, prepare
-from sb3_attention.policies.focus import by_rows, network_kwargs
+from sb3_attention.policies import focus, queries
+from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.rows import RowLayers, by_rows, network_kwargs
+from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 
 class _DQN(DQNPolicy):
@@ -19,7 +20,7 @@ class _DQN(DQNPolicy):
 
     family: ClassVar[str] = "DQN"
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -42,6 +43,13 @@ class _DQN(DQNPolicy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -56,9 +64,9 @@ class DQNTunedPolicy(_DQN):
 
 
 class FocusedQNetwork(QNetwork):
-    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, focus: RowLayers, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.q_net = by_rows(self.q_net).insert(0, focus)
+        self.q_net = by_rows(self.q_net, focus).insert(0, focus)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"focus": self.q_net[0]}
@@ -67,10 +75,19 @@ class FocusedQNetwork(QNetwork):
 class DQNASFPolicy(_DQN):
     """:class:`ASFPolicy` for DQN."""
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def make_q_net(self) -> QNetwork:
-        return FocusedQNetwork(**network_kwargs(self, self.net_args)).to(self.device)
+        return FocusedQNetwork(**network_kwargs(self, focus.layers, self.net_args)).to(self.device)
+
+
+class DQNActionQueryPolicy(_DQN):
+    """:class:`ActionQueryPolicy` for DQN."""
+
+    head = "queries"
+
+    def make_q_net(self) -> QNetwork:
+        return FocusedQNetwork(**network_kwargs(self, queries.layers, self.net_args)).to(self.device)
 
 
 class _QRDQN(QRDQNPolicy):
@@ -78,7 +95,7 @@ class _QRDQN(QRDQNPolicy):
 
     family: ClassVar[str] = "QRDQN"
     variant: ClassVar[str | None] = None
-    gated: ClassVar[bool] = False
+    head: ClassVar[Head] = None
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
@@ -102,6 +119,13 @@ class _QRDQN(QRDQNPolicy):
         gate_over: str | None = None,
         gate_activation: str | None = None,
         diversity_coef: float | None = None,
+        tokens: Tokens = None,
+        pointer: bool | str | None = None,
+        width: int | None = None,
+        n_heads: int | None = None,
+        n_layers: int | None = None,
+        ego_row: EgoRow = None,
+        mask_key: MaskKey = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -116,9 +140,9 @@ class QRDQNTunedPolicy(_QRDQN):
 
 
 class FocusedQuantileNetwork(QuantileNetwork):
-    def __init__(self, *args: Any, focus: FocusLayers, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, focus: RowLayers, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.quantile_net = by_rows(self.quantile_net).insert(0, focus)
+        self.quantile_net = by_rows(self.quantile_net, focus).insert(0, focus)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"focus": self.quantile_net[0]}
@@ -127,7 +151,16 @@ class FocusedQuantileNetwork(QuantileNetwork):
 class QRDQNASFPolicy(_QRDQN):
     """:class:`ASFPolicy` for QR-DQN."""
 
-    gated, per_action = True, True
+    head, per_action = "gates", True
 
     def make_quantile_net(self) -> QuantileNetwork:
-        return FocusedQuantileNetwork(**network_kwargs(self, self.net_args)).to(self.device)
+        return FocusedQuantileNetwork(**network_kwargs(self, focus.layers, self.net_args)).to(self.device)
+
+
+class QRDQNActionQueryPolicy(_QRDQN):
+    """:class:`ActionQueryPolicy` for QR-DQN."""
+
+    head = "queries"
+
+    def make_quantile_net(self) -> QuantileNetwork:
+        return FocusedQuantileNetwork(**network_kwargs(self, queries.layers, self.net_args)).to(self.device)

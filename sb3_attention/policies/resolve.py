@@ -15,7 +15,8 @@ from sb3_attention.errors import InputError
 from sb3_attention.policies.compatibility import check_options
 from sb3_attention.policies.dotted import import_class
 from sb3_attention.policies.extractors import SelfAttentionCNN
-from sb3_attention.policies.spaces import check_image, check_image_keys, count_outputs, describe, is_image
+from sb3_attention.policies.spaces import attended_keys, check_image, count_outputs, describe, is_image
+from sb3_attention.policies.tokens import TokenAttention
 from sb3_attention.registry import (
     ALGORITHMS,
     NETWORKS,
@@ -73,7 +74,7 @@ def _for_network(
     normalized = not kwargs.get("normalize_images", True)
     own_cnn = is_image(space, normalized) and kwargs.get("features_extractor_class") is None
     if network.variant and isinstance(space, gym.spaces.Dict):
-        check_image_keys(space, normalized)
+        attended_keys(space, normalized)
     elif network.variant or own_cnn:
         check_image(space)
     return getattr(sb3_attention, algorithm.policy_class(network)), kwargs
@@ -151,6 +152,8 @@ def policy_name(policy: BasePolicy) -> str:
 def network_of(policy: BasePolicy) -> str:
     """The name that our layers in a policy give it, whatever else it holds."""
     variant = next((module.variant for module in policy.modules() if isinstance(module, SelfAttentionCNN)), None)
+    if _gate(policy) != "queries" and any(isinstance(module, TokenAttention) for module in policy.modules()):
+        variant = TokenAttention.__name__
     return name_network(variant, _gate(policy))
 
 
@@ -176,10 +179,10 @@ def takes_precision(policy: type) -> bool:
     return "precision" in arguments or (is_ours(policy) and any(each.kind is each.VAR_KEYWORD for each in arguments.values()))
 
 
-def _gate(policy: BasePolicy) -> Gate | None:
-    if not (is_ours(type(policy)) and hasattr(policy, "per_action")):
+def _gate(policy: Any) -> Gate | None:
+    if not (is_ours(type(policy)) and policy.head):
         return None
-    return "action" if policy.per_action else "state"
+    return "queries" if policy.head == "queries" else "action" if policy.per_action else "state"
 
 
 def _as_the_policy_sees(space: gym.Space) -> gym.Space:

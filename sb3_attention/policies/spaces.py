@@ -2,13 +2,16 @@
 
 import math
 import warnings
+from typing import Any, Literal
 
 import numpy as np
+import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_attention.errors import InputError
 
+Layout = Literal["CHW", "HWC", "HW"]
 # The smallest side from which the three convolutions leave one position.
 MIN_SIDE = 36
 CHANNELS_FIRST = (
@@ -41,19 +44,45 @@ def image_keys(space: spaces.Space, normalized_image: bool = False) -> list[str]
     return [key for key, part in space.spaces.items() if is_image_space(part, normalized_image=normalized_image)]
 
 
+def parts_of(space: spaces.Space) -> dict[Any, Any]:
+    """A Dict's spaces by key, or any other space under ``None``."""
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
+
+
+def is_grid(space: spaces.Space) -> bool:
+    """Whether it could be a map, but is too small for the Atari torso."""
+    shape = space.shape or ()
+    if not isinstance(space, spaces.Box | spaces.MultiBinary) or len(shape) not in (2, 3):
+        return False
+    if len(shape) == 2:
+        return max(shape) < MIN_SIDE
+    return isinstance(space, spaces.MultiBinary) or min(image_shape(space)[1:]) < MIN_SIDE
+
+
+def grid_axes(space: spaces.Space, normalized_image: bool = False) -> Layout:
+    """Beside a square, the odd axis is the channels. Otherwise the shorter end is. In a cube they come last, as in MinAtar."""
+    if len(shape := space.shape or ()) == 2:
+        return "HW"
+    if is_image_space(space):
+        return "CHW"
+    first, middle, last = shape
+    if first == middle == last:
+        return "CHW" if normalized_image else "HWC"
+    return "CHW" if middle == last or (first != middle and first <= last) else "HWC"
+
+
+def to_channels_first(images: th.Tensor, axes: Layout) -> th.Tensor:
+    """A batch as [B, C, H, W]."""
+    return images[:, None] if axes == "HW" else images.permute(0, 3, 1, 2) if axes == "HWC" else images
+
+
 def check_image(space: spaces.Space) -> None:
     """Refuse what the convolutions cannot read."""
     check_not_misshapen_image(space)
-    if not isinstance(space, spaces.Box) or len(space.shape) != 3:
+    if not (is_image(space) or is_grid(space)):
         raise InputError(
-            f"Self-attention needs an image, but the observation is {describe(space)}. "
-            "Use 'asf', 'state-attention' or 'baseline', which also take vectors."
-        )
-    _, height, width = image_shape(space)
-    if min(height, width) < MIN_SIDE:
-        raise InputError(
-            f"The image is {height}x{width}, too small for the convolutions, which need {MIN_SIDE}x{MIN_SIDE} or more. "
-            "Enlarge it (gymnasium.wrappers.ResizeObservation), or flatten it (FlattenObservation) and use 'asf'."
+            f"Self-attention needs an image or a grid, but the observation is {describe(space)}. "
+            "Use 'action-queries', 'asf', 'state-attention' or 'baseline', which also take vectors."
         )
 
 
@@ -74,13 +103,16 @@ def flattened_images(space: spaces.Dict, normalized_image: bool = False) -> str:
     )
 
 
-def check_image_keys(space: spaces.Dict, normalized_image: bool = False) -> None:
-    """Refuse a Dict in which self-attention would have no image, or would miss one."""
+def attended_keys(space: spaces.Dict, normalized_image: bool = False) -> list[str]:
+    """The keys that get self-attention: the images, or else the grids. A Dict with none, or with one missed, is refused."""
     if missed := flattened_images(space, normalized_image):
         raise InputError(missed)
-    if not image_keys(space, normalized_image):
+    grids = [key for key, part in space.spaces.items() if is_grid(part)]
+    found = image_keys(space, normalized_image) or [key for key in grids if len(space[key].shape or ()) == 3] or grids
+    if not found:
         keys = "; ".join(f"{key!r} is {describe(part)}" for key, part in space.spaces.items())
         raise InputError(f"Self-attention needs an image, but no key holds one ({keys}). Use 'asf' or 'baseline'.")
+    return found
 
 
 def check_not_misshapen_image(space: spaces.Space) -> None:

@@ -32,10 +32,14 @@ def add_attention(model: Model, name: str, env: GymEnv | str | None = None) -> M
     It has the same hyperparameters and step count, and a new optimiser. ``model`` is not changed.
 
     :param model: A PPO or A2C model with one of SB3's own policies, or ``baseline``.
-    :param name: Any policy but ``psan`` and ``psadn``.
+    :param name: Any policy but ``psan``, ``psadn`` and ``action-queries``.
     :param env: The environment to go on training in. The default is ``model``'s.
     """
     network = find_network(name)
+    if network.gate == "queries":
+        raise InputError(
+            "Action queries leave no way round their attention, so no start leaves the model as it is. Use 'asf'."
+        )
     if network.variant and not VARIANTS[network.variant].residual:
         raise InputError(
             f"{network.name!r} replaces a map with its attention's output, so no start leaves the model as it is. "
@@ -100,7 +104,7 @@ def _gated_weights(old: Any, new: Any) -> dict[str, th.Tensor]:
         for part, extractor in ((actor, old.pi_features_extractor), ("mlp_extractor.value_net", old.vf_features_extractor)):
             layer = extractor.linear[0]
             # From channel-major order to position-major.
-            weights[f"{part}.0.weight"] = layer.weight.unflatten(1, (64, -1)).mT.flatten(1)
+            weights[f"{part}.0.weight"] = layer.weight.unflatten(1, (new.features_extractor.map_shape[0], -1)).mT.flatten(1)
             weights[f"{part}.0.bias"] = layer.bias
     if f"{actor}.0.weight" not in weights:
         # With no hidden layer, the output layer itself reads [v, gated v].

@@ -1,5 +1,6 @@
 """Which runs are seeds of one method, and what to call it."""
 
+import dataclasses
 import json
 import re
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from sb3_attention.registry import QUERY_OPTIONS
 from sb3_attention.runs.atari import game_of
 from sb3_attention.runs.records import UNKNOWN
 from sb3_attention.runs.run import Run
@@ -55,6 +57,14 @@ def _is_one_of_a_count(folder: Path) -> bool:
 
 def described(run: Run) -> dict[str, Any]:
     return {"algo": run.algo, "policy": run.policy, **run.settings}
+
+
+def without_query_options(run: Run) -> Run:
+    """They say how action queries read the observation, and so are part of that policy, not a setting beside it."""
+    settings = dict(run.settings)
+    if isinstance(kwargs := settings.pop("policy_kwargs", None), dict):
+        kwargs = {key: value for key, value in kwargs.items() if key not in QUERY_OPTIONS}
+    return dataclasses.replace(run, settings=settings | ({"policy_kwargs": kwargs} if kwargs else {}))
 
 
 def differences(runs: Iterable[Run]) -> list[str]:

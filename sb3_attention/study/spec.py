@@ -15,7 +15,7 @@ import yaml
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import HYPERPARAMS
-from sb3_attention.registry import ALGORITHMS, find_algorithm, find_policy, normalise_name, short_name
+from sb3_attention.registry import find_algorithm, find_policy, normalise_name, short_name
 from sb3_attention.typed_numbers import TypedLoader, may_be_thousands, number
 
 STUDIES = {path.stem: path for path in sorted((HYPERPARAMS / "studies").glob("*.yml"))}
@@ -86,10 +86,6 @@ def load_study(path: Path, **flags: Any) -> Study:
             if isinstance(zoo_args, str)
             else [str(word) for word in _list(zoo_args, split=False)],
         )
-        if not ALGORITHMS[study.algo].in_zoo:
-            raise InputError(
-                f"A study trains through the zoo, which has no {ALGORITHMS[study.algo].class_name}. Use it from Python."
-            )
         if len(study.policies) * len(study.envs) * len(study.seeds) > MAX_RUNS:
             raise InputError(f"A study holds at most {MAX_RUNS:,} runs. Split it.")
     except (ValueError, OSError, yaml.YAMLError) as error:

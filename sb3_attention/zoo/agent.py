@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.play import fitted
+from sb3_attention.policies.queries import for_other_count
 from sb3_attention.runs.folder import RunFolder, find_run_folders, read_record
 from sb3_attention.zoo.environment import Recipe
 from sb3_attention.zoo.hyperparams import read_env_kwargs
@@ -38,7 +39,8 @@ def load_agent(
     A saved model, and an environment for it to play in. Loading runs code from the file, so load only what you trust.
 
     A run folder says how to build the environment, and any argument replaces that part. An off-policy model gets
-    no room for a replay buffer: to train one on, use its algorithm's own ``load``.
+    no room for a replay buffer: to train one on, use its algorithm's own ``load``. An agent that reads entities
+    is loaded for as many as the environment has.
 
     :param path: A zoo run folder, a folder that holds just one, or a model's zip file.
     :param env: An id, ``"module:Id"``, ``"module:Class"``, a function that makes an environment, or one that is built.
@@ -72,7 +74,10 @@ def load_agent(
     recipe.vecnormalize = recipe.vecnormalize if vecnormalize is None else Path(vecnormalize)
     trained_on = f" It was trained on {run.args['env']}." if "env" in run.args else ""
     try:
-        built = fitted(model, recipe.build(n_envs, seed, render))
+        built = recipe.build(n_envs, seed, render)
+        if resized := for_other_count(model.policy, BaseAlgorithm._wrap_env(built)):
+            model = load_model(file, run.args.get("algo"), device=device, config=run.config, spaces=resized)
+        built = fitted(model, built)
     except InputError as error:
         raise InputError(f"{file}: {error}{trained_on}") from error
     # For `get_vec_normalize_env`. Setting the model's environment would make this one its training environment.

@@ -4,7 +4,6 @@ import argparse
 import os
 from pathlib import Path
 
-from rl_zoo3.utils import ALGOS
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.errors import InputError
@@ -14,6 +13,7 @@ from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.folder import RunFolder
 from sb3_attention.runs.history import describe_parent
 from sb3_attention.zoo.models import load_model
+from sb3_attention.zoo.seam import ALGOS
 
 # These pairs store the same things.
 _ALIKE = [{"PPO", "A2C"}, {"TD3", "DDPG"}]

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import rl_zoo3.exp_manager
 import torch as th
-from rl_zoo3.utils import ALGOS, get_class_by_name
+from rl_zoo3.utils import get_class_by_name
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -22,6 +22,7 @@ from sb3_attention.registry import OPTIONS, is_dotted, is_users
 from sb3_attention.runs.records import LINEAR_SCHEDULE
 from sb3_attention.typed_numbers import number
 from sb3_attention.zoo.classes import EXTRACTOR, quote_extractor, with_extractor_class
+from sb3_attention.zoo.seam import ALGOS
 from sb3_attention.zoo.values import BadValue, Hints, entries, hints_of, read_arguments, read_value
 
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "callback")

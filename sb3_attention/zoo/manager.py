@@ -12,7 +12,7 @@ from typing import Any
 
 import optuna
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
-from rl_zoo3.utils import ALGOS
+from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
@@ -26,7 +26,7 @@ from sb3_attention.runs.atari import atari_wrapper_kwargs
 from sb3_attention.zoo.classes import with_extractor_class
 from sb3_attention.zoo.hyperparams import evaluated, read_hyperparams, read_policy_kwargs
 from sb3_attention.zoo.models import load_model
-from sb3_attention.zoo.seam import sampling_with
+from sb3_attention.zoo.seam import ALGOS, MASKABLE, evaluating_for, sampling_with
 from sb3_attention.zoo.search import open_options, sample_options, save_best, with_trial
 from sb3_attention.zoo.settings import SettingsManager
 from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
@@ -74,6 +74,11 @@ class PolicyManager(SettingsManager):
                 hyperparams["policy_kwargs"] = with_extractor_class(kwargs)
             hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper = super()._preprocess_hyperparams(hyperparams)
             with self._trial_env() as env:
+                if self.algo == MASKABLE and not is_masking_supported(env):
+                    raise InputError(
+                        f"MaskablePPO needs an environment with an action_masks() method, and {self.env_name.gym_id} "
+                        "has none. Add it, or use --algo ppo."
+                    )
                 if self.args.policy:
                     self._choose_policy(hyperparams, env)
                 self.trial_model = (self._try_loading if self.continue_training else self._try_building)(hyperparams, env)
@@ -99,6 +104,10 @@ class PolicyManager(SettingsManager):
         del self.trial_model
         super().create_log_folder()
 
+    def create_callbacks(self) -> None:
+        with evaluating_for(self.algo):
+            super().create_callbacks()
+
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         # Evaluation stays on the stock wrappers, so that its scores compare with any other run's.
         if eval_env or self._native_kwargs is None:
@@ -118,7 +127,7 @@ class PolicyManager(SettingsManager):
             kwargs = merge_kwargs(self._hyperparams.get("policy_kwargs") or {}, sample_options(trial, self._open_options))
             return sampled | {"policy_kwargs": kwargs | sampled.get("policy_kwargs", {})}
 
-        with sampling_with(self.algo, sample_for_policy):
+        with sampling_with(self.algo, sample_for_policy), evaluating_for(self.algo):
             super().hyperparameters_optimization()
         # A stored search may have had all its trials already.
         best = (

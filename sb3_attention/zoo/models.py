@@ -10,24 +10,30 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from rl_zoo3.utils import ALGOS, linear_schedule
-from sb3_contrib import MaskablePPO
+from rl_zoo3.utils import linear_schedule
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import json_to_data
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
+from sb3_attention.zoo.seam import ALGOS, MASKABLE
 
 
 def load_model(
-    path: str | Path, algo: str | None, env: VecEnv | None = None, device: str = "cpu", config: dict[str, Any] | None = None
+    path: str | Path,
+    algo: str | None,
+    env: VecEnv | None = None,
+    device: str = "cpu",
+    config: dict[str, Any] | None = None,
+    spaces: dict[str, Any] | None = None,
 ) -> BaseAlgorithm:
     """
     Load a model to look at or to play with, without the memory of a replay buffer.
 
     :param algo: The zoo's name for the algorithm. ``None`` works it out from the file.
     :param config: The run's hyperparameters, for schedules that another version of Python saved.
+    :param spaces: An ``observation_space`` and an ``action_space`` to build it for, in place of its own.
     """
     try:
         with zipfile.ZipFile(path) as file:
@@ -39,7 +45,7 @@ def load_model(
             # Hindsight replay cannot be built without an environment. Old files may ask for a pair that SB3 now refuses.
             kwargs.update(replay_buffer_class=None, replay_buffer_kwargs={}, optimize_memory_usage=False)
         schedules = _schedules(data, algorithm, config or {}, info)
-        return algorithm.load(path, env=env, device=device, custom_objects=schedules, **kwargs)
+        return algorithm.load(path, env=env, device=device, custom_objects=schedules | (spaces or {}), **kwargs)
     except Exception as error:  # Unpickling a damaged file can raise anything.
         if isinstance(error, ModuleNotFoundError):
             raise InputError(f"Cannot load the model {path}: {what_to_install(error)}") from error
@@ -88,7 +94,7 @@ def _algorithm_of(data: dict[str, Any]) -> type[BaseAlgorithm]:
         return ALGOS["trpo"]
     others = [ALGOS[name] for name in ("dqn", "qrdqn", "sac", "tqc", "td3", "crossq", "ars")]
     algorithm: Any
-    for algorithm in (ALGOS["ppo_lstm"], MaskablePPO, ALGOS["ppo" if "clip_range" in data else "a2c"], *others):
+    for algorithm in (ALGOS["ppo_lstm"], ALGOS[MASKABLE], ALGOS["ppo" if "clip_range" in data else "a2c"], *others):
         if issubclass(
             policy_class,
             algorithm.policy_aliases.get("MlpPolicy") or algorithm.policy_aliases["MlpLstmPolicy"],

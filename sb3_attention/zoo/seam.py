@@ -1,7 +1,8 @@
 """
-The two places where the zoo offers nothing to override.
+The places where the zoo offers nothing to override.
 
-Its ``train()`` builds its parser and its manager itself, and its ``objective()`` looks its sampler up in a table.
+Its ``train()`` builds its parser and its manager itself. That manager looks algorithms and samplers up in tables,
+and names the classes of its evaluation callbacks.
 """
 
 import argparse
@@ -10,8 +11,19 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
+import rl_zoo3.exp_manager
 import rl_zoo3.train
-from rl_zoo3.hyperparams_opt import HYPERPARAMS_SAMPLER
+from rl_zoo3.callbacks import TrialEvalCallback
+from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
+from rl_zoo3.utils import ALGOS as ALGOS
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+
+MASKABLE = "maskable_ppo"
+# Adding to the tables is the zoo's own way to take another algorithm.
+ALGOS.setdefault(MASKABLE, MaskablePPO)
+HYPERPARAMS_SAMPLER.setdefault(MASKABLE, HYPERPARAMS_SAMPLER["ppo"])
+HYPERPARAMS_CONVERTER.setdefault(MASKABLE, HYPERPARAMS_CONVERTER["ppo"])
 
 
 def run_zoo(parser: argparse.ArgumentParser, manager: Callable[..., Any]) -> None:
@@ -29,6 +41,16 @@ def run_zoo(parser: argparse.ArgumentParser, manager: Callable[..., Any]) -> Non
 def sampling_with(algo: str, sampler: Callable[..., dict[str, Any]]) -> contextlib.AbstractContextManager[None]:
     """Within it, the zoo's trials of ``algo`` take their hyperparameters from ``sampler``."""
     return _replaced(HYPERPARAMS_SAMPLER, {algo: sampler})
+
+
+class _MaskableTrialEvalCallback(TrialEvalCallback, MaskableEvalCallback):
+    pass
+
+
+def evaluating_for(algo: str) -> contextlib.AbstractContextManager[None]:
+    """Within it, the zoo makes evaluation callbacks that give MaskablePPO its masks."""
+    masking = {"EvalCallback": MaskableEvalCallback, "TrialEvalCallback": _MaskableTrialEvalCallback}
+    return _replaced(vars(rl_zoo3.exp_manager), masking if algo == MASKABLE else {})
 
 
 @contextlib.contextmanager

@@ -12,11 +12,12 @@ from rl_zoo3.exp_manager import ExperimentManager
 
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
-from sb3_attention.registry import is_dotted
+from sb3_attention.registry import NETWORKS, QUERY_OPTIONS, is_dotted
 from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
 from sb3_attention.typed_numbers import TypedLoader
 from sb3_attention.zoo.classes import is_extractor, read_policy
 from sb3_attention.zoo.hyperparams import added, read_env_kwargs
+from sb3_attention.zoo.seam import MASKABLE
 from sb3_attention.zoo.search import with_trial
 from sb3_attention.zoo.values import BadValue, entries
 
@@ -38,6 +39,16 @@ _SETTINGS_ERRORS = (
 )
 
 
+def _for_policy(entry: dict[str, Any], policy: str | None) -> dict[str, Any]:
+    """An entry for action queries serves any other ``--policy`` too, without their options."""
+    network, kwargs = NETWORKS["action-queries"], entry.get("policy_kwargs")
+    is_other = policy not in (None, network.name) and not str(policy).endswith(network.class_name)
+    if not (is_other and str(entry.get("policy")).endswith(network.class_name) and isinstance(kwargs, dict)):
+        return entry
+    kept = {key: value for key, value in kwargs.items() if key not in QUERY_OPTIONS}
+    return {key: value for key, value in entry.items() if key != "policy_kwargs"} | ({"policy_kwargs": kept} if kept else {})
+
+
 class SettingsManager(ExperimentManager):
     """Gathers the hyperparameters from the file, a trial and the flags."""
 
@@ -49,6 +60,9 @@ class SettingsManager(ExperimentManager):
         # The zoo is left to read its file. It would let these replace policy_kwargs whole, and skip trial 0.
         self.params, self.custom_hyperparams = dict(self.custom_hyperparams or {}), None
         self.start_from_trial, self.trial_id = self.trial_id, None
+        if self.algo == MASKABLE and not self.args.conf_file:
+            # The zoo has no file for it, and PPO's settings suit it.
+            self.config = str(Path(self.config).with_name("ppo.yml"))
 
     def _typed_hyperparams(self) -> dict[str, Any]:
         """The file's entry, then a trial's values, then ``-params``."""
@@ -62,7 +76,7 @@ class SettingsManager(ExperimentManager):
         with contextlib.redirect_stdout(io.StringIO()):
             hyperparams = super().read_hyperparameters()[0]
         hyperparams = next((typed[name] for name in names if name in typed), hyperparams)
-        hyperparams = hyperparams | dict(entries("", self.params))
+        hyperparams = _for_policy(hyperparams, self.args.policy) | dict(entries("", self.params))
         if self.start_from_trial is not None:
             print(f"Loading trial {self.start_from_trial} of {self.study_name}")
             try:

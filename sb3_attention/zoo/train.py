@@ -17,14 +17,14 @@ from rl_zoo3.utils import StoreDict
 from stable_baselines3.common.utils import get_device
 
 from sb3_attention.errors import InputError, did_you_mean
-from sb3_attention.hyperparams_path import named_conf
+from sb3_attention.hyperparams_path import CONFS, named_conf
 from sb3_attention.policies.dotted import import_class
 from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_policy, is_dotted, short_name
 from sb3_attention.zoo.classes import quote_extractor
 from sb3_attention.zoo.continuing import settle_continued
 from sb3_attention.zoo.manager import PolicyManager, import_packages
 from sb3_attention.zoo.pairs import read_pair
-from sb3_attention.zoo.seam import run_zoo
+from sb3_attention.zoo.seam import MASKABLE, run_zoo
 
 Manager = TypeVar("Manager", bound=PolicyManager)
 
@@ -103,7 +103,8 @@ class _Hyperparams(_Pairs):
 
 def _add_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "sb3-attention", "-conf also takes 'asf' and 'self-attention'. With --policy, the default for -f is logs/NAME."
+        "sb3-attention",
+        "-conf also takes 'asf', 'self-attention' and 'action-queries'. With --policy, the default for -f is logs/NAME.",
     )
     group.add_argument(
         "--policy",
@@ -141,6 +142,9 @@ def _checked(args: Any) -> Any:
             import_class(args.policy)
     if args.trained_agent:
         settle_continued(args)
+    elif args.policy is None and named_conf(args.conf_file) == CONFS["action-queries"]:
+        # Its entries name the class for PPO, and MaskablePPO has another.
+        args.policy = "action-queries"
     if args.policy is not None:
         find_algorithm(args.algo)
     elif args.precision == "bf16":
@@ -148,7 +152,7 @@ def _checked(args: Any) -> Any:
     if args.log_folder is None:
         args.log_folder = os.path.join("logs", short_name(args.policy)) if args.policy else "logs"
     if conf := named_conf(args.conf_file):
-        if args.algo != "ppo":
+        if args.algo not in ("ppo", MASKABLE):
             raise InputError(f"-conf {args.conf_file} holds settings for PPO. Use --algo ppo, or leave -conf out.")
         args.conf_file = str(conf)
     if args.env not in gym.registry:

@@ -22,10 +22,10 @@ def algorithm_class(algo):
     return getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
 
 
-def small_model(algo, name, space=None, actions=None, use_sde=False, **policy_kwargs):
+def small_model(algo, name, space=None, actions=None, use_sde=False, env=None, **policy_kwargs):
     """A model of any algorithm that makes a few updates in 16 steps."""
     algorithm, actions = algorithm_class(algo), ACTIONS[actions or ALGORITHMS[algo].actions[0]]
-    env = (Masked if algo == "maskable_ppo" else Noise)(pixels(1, 44, 36) if space is None else space, actions)
+    env = env or (Masked if algo == "maskable_ppo" else Noise)(pixels(1, 44, 36) if space is None else space, actions)
     kwargs = {"use_sde": True} if use_sde else {}
     if issubclass(algorithm, OffPolicyAlgorithm):
         kwargs |= dict(buffer_size=32, learning_starts=4, batch_size=4, train_freq=4, gradient_steps=1)

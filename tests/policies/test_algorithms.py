@@ -35,12 +35,12 @@ def behaviour(policy):
         return actions, heads_of(policy).scores(tensor), heads_of(policy).value(tensor)
 
 
-def train_save_and_load(model, folder):
+def train_save_and_load(model, folder, may_rest=()):
     # From torch's own start, the second pure block's gradients are too small to move a float32 weight in three updates.
     before = copy.deepcopy(equations.scrambled(model.policy, 0.05).float().state_dict())
     model.learn(16)
     still = [key for key, value in model.policy.state_dict().items() if th.equal(value, before[key]) and "target" not in key]
-    assert still == []
+    assert [key for key in still if not key.endswith(tuple(may_rest))] == []
     model.save(folder / "model.zip")
     model.policy.save(folder / "policy.pth")
     for loaded in (type(model).load(folder / "model.zip").policy, type(model.policy).load(folder / "policy.pth")):
@@ -210,7 +210,7 @@ def test_the_docs_table_is_the_registrys():
         return "yes" if flag else "no"
 
     expected = [
-        f"| {row.class_name} | {f'`{row.name}`' if row.in_zoo else 'Python only'} | `{row.policy_class(NETWORKS['asf'])}` "
+        f"| {row.class_name} | `{row.name}` | `{row.policy_class(NETWORKS['asf'])}` "
         f"| {', '.join(row.actions)} | {mark(row.diversity)} | {mark(row.bf16)} |"
         for row in ALGORITHMS.values()
     ]

@@ -35,9 +35,8 @@ def test_still_loads(class_name):
 
 
 def save(class_name, algo, name):
-    model = small_model(
-        algo, name, features_extractor_kwargs=dict(features_dim=8), **({"lstm_hidden_size": 8} if algo == "ppo_lstm" else {})
-    )
+    small = dict(width=8, net_arch=[8]) if name == "action-queries" else dict(features_extractor_kwargs=dict(features_dim=8))
+    model = small_model(algo, name, **small, **({"lstm_hidden_size": 8} if algo == "ppo_lstm" else {}))
     with th.no_grad():
         for parameter in model.policy.parameters():
             # Weights that repeat compress to almost nothing.

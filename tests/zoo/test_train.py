@@ -126,7 +126,7 @@ def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(frames, capsy
         ("--policy asf --env TinyImage-v0", "32x32, too small"),
         ("--policy asf --env TupleActions-v0", "not supported"),
         ("--policy asf --env cartpole-v1", "Did you mean 'CartPole-v1'"),
-        ("--policy asf --algo ars", "Use one of: PPO, A2C, TRPO, MaskablePPO (Python only), RecurrentPPO (ppo_lstm), DQN"),
+        ("--policy asf --algo ars", "Use one of: PPO, A2C, TRPO, MaskablePPO (maskable_ppo), RecurrentPPO (ppo_lstm), DQN"),
         ("--policy asf --algo sac", "SAC cannot act in Discrete(2). Use one of: PPO"),
         ("--policy asf -params policy:CnnPolicy", "quote its text"),
         ("--policy asf -params policy_kwargs:dict(per_action=False)", "turn 'asf' into 'state-attention'"),

@@ -1,0 +1,173 @@
+"""
+Action queries. For tokens ``t_n`` and each action ``a``::
+
+    q_a     = e_a + Linear(mean of the tokens that are present)       TokenEncoder gives the second term
+    w_a     = softmax over present n of q_a . K(t_n) / sqrt(d)        for each head, of width d
+    score_a = r_a . tanh(Linear(sum_n w_an V(t_n)))                   QueryLayers, then RowLinear
+
+Under a pointer, action n reads token n and no other. All such actions share one query ``q`` and one ``r``::
+
+    score_n = r . tanh(Linear(V(t_n) + q))                            PointerLayers
+
+Axes: B observations of D numbers, N tokens, R queries, W the width, H hidden units.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch as th
+from torch import nn
+
+from sb3_attention.nn.asf import RowLinear
+from sb3_attention.nn.precision import in_bfloat16
+from sb3_attention.nn.tokens import TokenEncoder, TokenSet
+from sb3_attention.nn.watching import is_watched
+from sb3_attention.nn.weights import AttentionWeights
+
+#: The score of choosing padding. It leaves no probability, and lies above the -1e8 of MaskablePPO's forbidden actions.
+PADDING_SCORE = -1e4
+
+
+class QueryLayers(nn.Module):
+    """
+    Everything before the output layer.
+
+    :param net_arch: The hidden layers that read what a query has gathered.
+    :param asker: Who has a query: each ``"action"``, or each of some learned ``"query"``.
+    :param name: The weights' key in ``attention()``.
+    """
+
+    #: Whether it runs under autocast in training mode.
+    uses_bf16 = False
+
+    def __init__(
+        self,
+        sets: Sequence[TokenSet],
+        n_queries: int,
+        net_arch: Sequence[int] = (64,),
+        activation_fn: type[nn.Module] = nn.Tanh,
+        width: int = 64,
+        n_heads: int = 4,
+        n_layers: int = 0,
+        asker: str = "action",
+        name: str = "queries",
+    ) -> None:
+        super().__init__()
+        if min(width, n_heads) < 1 or width % n_heads:
+            raise ValueError(f"width must be a positive multiple of n_heads, and {width} is none of {n_heads}.")
+        if n_layers < 0:
+            raise ValueError(f"n_layers must be at least 0, not {n_layers}.")
+        self.n_heads, self.latent_dim = n_heads, [width, *net_arch][-1]
+        self.encoder = TokenEncoder(sets, width, n_heads, n_layers)
+        self.queries = nn.Parameter(th.randn(n_queries, width))
+        # A bias on the keys adds the same number to every logit, which the softmax cancels.
+        self.key = nn.Linear(width, width, bias=False)
+        # V. TRPO would take a parameter with "value" in its name for the critic's.
+        self.content = nn.Linear(width, width)
+        self.hidden = nn.Sequential()
+        for n_in, n_out in zip([width, *net_arch], net_arch, strict=False):
+            self.hidden.extend([nn.Linear(n_in, n_out), activation_fn()])
+        self.attend = AttentionWeights("tokens", (asker, "head"), name=name, parts=self.encoder.parts, average_heads=True)
+
+    def output_layer(self, layer: nn.Linear) -> nn.Module:
+        """What takes the place of an ordinary output layer."""
+        return RowLinear.sharing(layer)
+
+    def forward(self, flat: th.Tensor) -> th.Tensor:
+        """[B, D] -> [B, R, H]"""
+        return in_bfloat16(self._rows, flat) if self.uses_bf16 and self.training else self._rows(flat)
+
+    def _rows(self, flat: th.Tensor) -> th.Tensor:
+        tokens, present, question = self.encoder(flat)
+        weights = self._weights(self.queries + question[:, None], tokens, present)
+        return self.hidden(self._gathered(self.attend(weights, present[:, None, None]), tokens))
+
+    def _weights(self, queries: th.Tensor, tokens: th.Tensor, present: th.Tensor) -> th.Tensor:
+        """[B, R, heads, N]. They are all zero if no token is present."""
+        queries, present = self._by_head(queries), present[:, None, None]
+        queries = queries / math.sqrt(self.queries.shape[1] // self.n_heads)
+        if self._folds(self.key, len(self.queries)):
+            asked = th.einsum("brhd,hdw->brhw", queries, self.key.weight.unflatten(0, (self.n_heads, -1)))
+            logits = (asked.flatten(1, 2) @ tokens.mT).unflatten(1, (-1, self.n_heads))
+        else:
+            logits = th.einsum("brhd,bnhd->brhn", queries, self._by_head(self.key(tokens)))
+        return logits.masked_fill(~present, th.finfo(logits.dtype).min).softmax(dim=-1) * present
+
+    def _gathered(self, weights: th.Tensor, tokens: th.Tensor) -> th.Tensor:
+        """[B, R, W]"""
+        if not self._folds(self.content, int(weights.shape[1])):
+            return th.einsum("brhn,bnhd->brhd", weights, self._by_head(self.content(tokens))).flatten(2)
+        mixed = (weights.flatten(1, 2) @ tokens).unflatten(1, (-1, self.n_heads))
+        weight, bias = (each.unflatten(0, (self.n_heads, -1)) for each in (self.content.weight, self.content.bias))
+        return (th.einsum("brhw,hdw->brhd", mixed, weight) + weights.sum(dim=-1, keepdim=True) * bias).flatten(2)
+
+    def _folds(self, layer: nn.Module, n_queries: int) -> bool:
+        """K and V are linear, so each can be applied once for every query, not for every token, where that costs less."""
+        n_tokens, width = sum(each.count for each in self.encoder.sets), self.queries.shape[1]
+        is_cheaper = n_queries * (width + self.n_heads * n_tokens) < n_tokens * (width + n_queries)
+        return is_cheaper and type(layer) is nn.Linear and not is_watched(layer)
+
+    def _by_head(self, x: th.Tensor) -> th.Tensor:
+        """[B, n, W] -> [B, n, heads, W / heads]"""
+        return x.unflatten(2, (self.n_heads, -1))
+
+
+class PointerLayers(QueryLayers):
+    """
+    Scores for the tokens of one set, and then for ``n_others`` actions with queries of their own.
+
+    It holds its output layers, since no parameter may depend on the number of tokens.
+
+    :param pointed: The index of that set.
+    :param n_scores: K, the numbers for each action, such as quantiles.
+    """
+
+    def __init__(
+        self,
+        sets: Sequence[TokenSet],
+        pointed: int,
+        n_others: int,
+        n_scores: int = 1,
+        net_arch: Sequence[int] = (64,),
+        activation_fn: type[nn.Module] = nn.Tanh,
+        width: int = 64,
+        n_heads: int = 4,
+        n_layers: int = 0,
+    ) -> None:
+        super().__init__(sets, 1 + n_others, net_arch, activation_fn, width, n_heads, n_layers)
+        self.start, self.count = sum(each.count for each in sets[:pointed]), sets[pointed].count
+        self.choose = nn.Linear(self.latent_dim, n_scores)
+        self.others = RowLinear(self.latent_dim, n_scores * n_others) if n_others else None
+        if not n_others:
+            del self.key
+
+    def output_layer(self, layer: nn.Linear) -> nn.Module:
+        return nn.Identity()
+
+    def forward(self, flat: th.Tensor) -> th.Tensor:
+        """[B, D] -> [B, K * A], in the order of :class:`RowLinear`."""
+        with th.autocast(flat.device.type, th.bfloat16, enabled=self.uses_bf16 and self.training):
+            rows, allowed = self._pointed_rows(flat)
+        rows = rows.to(flat.dtype)
+        scores = self.choose(rows[:, : self.count]).mT
+        if self.others is None:
+            # With nothing else to choose, the scores stay: a Q-network needs a value for the empty set.
+            return scores.where(allowed[:, None] | ~allowed.any(dim=1)[:, None, None], PADDING_SCORE).flatten(1)
+        others = self.others(rows[:, self.count :]).unflatten(1, (scores.shape[1], -1))
+        return th.cat([scores.where(allowed[:, None], PADDING_SCORE), others], dim=2).flatten(1)
+
+    def _pointed_rows(self, flat: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        """[B, A, H], and which of the pointed tokens are present."""
+        tokens, present, question = self.encoder(flat)
+        queries, allowed = self.queries + question[:, None], present.narrow(1, self.start, self.count)
+        others = [] if self.others is None else [self._weights(queries[:, 1:], tokens, present)]
+        if self.attend.watched:
+            # The N x N weights that say "its own token" are formed only for whatever watches.
+            own = th.eye(tokens.shape[1], dtype=tokens.dtype, device=flat.device).narrow(0, self.start, self.count)
+            weights = th.cat([(own * present[:, None])[:, :, None].expand(-1, -1, self.n_heads, -1), *others], dim=1)
+            gathered = self._gathered(self.attend(weights, present[:, None, None]), tokens)
+            read = list(gathered.split([self.count, gathered.shape[1] - self.count], dim=1))
+        else:
+            read = [self.content(tokens.narrow(1, self.start, self.count)) * allowed[..., None]]
+            read += [self._gathered(weights, tokens) for weights in others]
+        return self.hidden(th.cat([read[0] + queries[:, :1], *read[1:]], dim=1)), allowed
