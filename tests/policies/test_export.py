@@ -17,12 +17,19 @@ from tests.policies.test_algorithms import DICT
 
 pytestmark = pytest.mark.slow
 ONE_OF_EACH_FAMILY = {row.family: algo for algo, row in ALGORITHMS.items() if row.family not in ("", "Recurrent")}.values()
+ROWS = spaces.Box(-1, 1, (2, 4))
 CASES = [
     *(("ppo", name, pixels(), {}) for name in NETWORKS),
     *((algo, "san-asf", pixels(), {}) for algo in ONE_OF_EACH_FAMILY),
     ("ppo", "san-asf", DICT, dict(share_features_extractor=False)),
     ("ppo", "asf", spaces.Discrete(4), dict(actions="MultiDiscrete")),
     ("sac", "asf", floats(), dict(use_sde=True, precision="bf16")),
+    ("ppo", "san", pixels(7, 7, 3), {}),
+    ("ppo", "action-queries", DICT, {}),
+    ("ppo", "action-queries", ROWS, dict(tokens="entities", n_layers=1, ego_row=0)),
+    ("maskable_ppo", "action-queries", ROWS, dict(tokens="entities", pointer=True)),
+    ("qrdqn", "action-queries", ROWS, dict(tokens="entities", pointer=True)),
+    ("sac", "action-queries", ROWS, dict(tokens="entities")),
 ]
 
 
@@ -38,6 +45,9 @@ def test_onnxruntime_and_the_compiler_agree_with_torch(algo, name, space, option
     compiled = th.compile(module, backend="aot_eager", fullgraph=one_graph)
     for size in (1, 5):
         obs = batch(space, size)
+        if space is ROWS:
+            # Padding, and an empty set.
+            obs[1::2, 1], obs[2:3] = 0, 0
         feed = {f"obs_{key}": value for key, value in obs.items()} if isinstance(obs, dict) else {"obs": obs}
         scores, value = session.run(["scores", "value"], feed)
         tensor = model.policy.obs_to_tensor(obs)[0]

@@ -20,7 +20,8 @@ from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import outputs, small_ppo
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+# Action queries have theirs in test_queries.py.
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "action-queries"])
 def test_whole_policy_is_the_equations(name):
     policy = equations.scrambled(small_ppo(name).policy, 0.02)
     assert isinstance(policy, ActorCriticPolicy) and policy_name(policy) == name
@@ -175,9 +176,6 @@ def test_takes_sb3s_positional_arguments():
         (SANPolicy, spaces.Dict(a=pixels(), b=floats(1, 44, 44)), {}, "'b'.*normalize_images=False"),
         (SANPolicy, spaces.Dict(a=pixels()), dict(features_extractor_kwargs=dict(features_dim=8)), "cnn_output_dim"),
         (SANPolicy, pixels(), dict(diversity_coef=0.1), "no gate"),
-        (SANPolicy, floats(3, 20, 20), {}, "20x20, too small"),
-        (SANPolicy, pixels(1, 35, 84), {}, "35x84, too small"),
-        (ASFPolicy, pixels(7, 7, 3), {}, "7x7, too small"),
         (ASFPolicy, pixels(84, 84), {}, "three axes"),
         (ASFPolicy, pixels(4, 84, 84, 3), {}, "three axes"),
         (ASFPolicy, floats(), dict(gate_over="positions"), "gate_over='features'"),

@@ -45,7 +45,7 @@ def test_the_papers_protocols():
     import rl_zoo3
 
     zoo = yaml.safe_load((Path(rl_zoo3.__file__).parent / "hyperparams/ppo.yml").read_text())
-    asf, san = (yaml.safe_load(path.read_text()) for path in CONFS.values())
+    asf, san = (yaml.safe_load(CONFS[name].read_text()) for name in ("asf", "self-attention"))
     baselines = {**zoo["atari"], "vf_coef": 0.25, "clip_range_vf": "lin_0.1"}
     baselines |= {"gamma": 0.99, "gae_lambda": 0.95, "max_grad_norm": 0.5}
     assert asf["atari"] == {**baselines, "policy": "sb3_attention.ASFPolicy", "n_timesteps": 20e6}
@@ -123,7 +123,7 @@ def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(frames, capsy
     [
         ("--policy nope", "state-attention, asf, san"),
         ("--policy san", "needs an image"),
-        ("--policy asf --env TinyImage-v0", "32x32, too small"),
+        ("--policy asf --env FlatImage-v0", "does not have three axes"),
         ("--policy asf --env TupleActions-v0", "not supported"),
         ("--policy asf --env cartpole-v1", "Did you mean 'CartPole-v1'"),
         ("--policy asf --algo ars", "Use one of: PPO, A2C, TRPO, MaskablePPO (maskable_ppo), RecurrentPPO (ppo_lstm), DQN"),
