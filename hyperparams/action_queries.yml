@@ -39,6 +39,12 @@ MiniGrid-DoorKey-5x5-v0: &minigrid
   batch_size: 128
   learning_rate: lin_1e-3
 
+# The zoo's other tasks whose mission never changes, at its lengths. The settings were tuned on DoorKey alone.
+MiniGrid-Empty-Random-5x5-v0: *minigrid
+MiniGrid-Unlock-v0: *minigrid
+MiniGrid-RedBlueDoors-6x6-v0: {<<: *minigrid, n_timesteps: !!float 1e6}
+MiniGrid-FourRooms-v0: {<<: *minigrid, n_timesteps: !!float 5e6}
+
 # The first row is the agent's own vehicle.
 highway-fast-v0: &highway
   <<: *defaults
@@ -49,3 +55,5 @@ highway-fast-v0: &highway
   n_epochs: 10
   learning_rate: !!float 5e-4
   gamma: 0.8
+
+highway-v0: *highway
