@@ -40,19 +40,26 @@ def trained(tmp_path_factory):
     return run_folder
 
 
-@pytest.fixture
-def page():
-    """A page of headless Chromium. Any console error, or any request beyond the file, fails the test."""
+@pytest.fixture(params=[390, 1280])
+def page(request):
+    """
+    A page of headless Chromium, as on a phone with touch and on a laptop.
+
+    Any console error, any request beyond the file, or a page that ends up too wide fails the test.
+    """
     from playwright.sync_api import sync_playwright
+
+    from tests.browser import assert_fits
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("Chromium is not installed")
-    problems = []
+    problems, viewport = [], {"width": request.param, "height": 720}
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(offline=True)
+        page = browser.new_page(offline=True, viewport=viewport, has_touch=request.param < 500)
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
+        page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request.url))
         yield page
+        assert_fits(page)
     assert problems == []
