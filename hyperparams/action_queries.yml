@@ -39,8 +39,10 @@ MiniGrid-DoorKey-5x5-v0: &minigrid
   batch_size: 128
   learning_rate: lin_1e-3
 
-# The zoo's other tasks whose mission never changes, at its lengths. The settings were tuned on DoorKey alone.
+# More tasks whose mission never changes. The settings were tuned on DoorKey-5x5 alone.
 MiniGrid-Empty-Random-5x5-v0: *minigrid
+MiniGrid-DoorKey-6x6-v0: {<<: *minigrid, n_timesteps: !!float 1e6}
+MiniGrid-DoorKey-8x8-v0: {<<: *minigrid, n_timesteps: !!float 1e6}
 MiniGrid-Unlock-v0: *minigrid
 MiniGrid-RedBlueDoors-6x6-v0: {<<: *minigrid, n_timesteps: !!float 1e6}
 MiniGrid-FourRooms-v0: {<<: *minigrid, n_timesteps: !!float 5e6}

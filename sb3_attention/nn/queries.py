@@ -54,7 +54,7 @@ class QueryLayers(nn.Module):
     ) -> None:
         super().__init__()
         if min(width, n_heads) < 1 or width % n_heads:
-            raise ValueError(f"width must be a positive multiple of n_heads, and {width} is none of {n_heads}.")
+            raise ValueError(f"width must be a positive multiple of n_heads, but width is {width} and n_heads is {n_heads}.")
         if n_layers < 0:
             raise ValueError(f"n_layers must be at least 0, not {n_layers}.")
         self.n_heads, self.latent_dim = n_heads, [width, *net_arch][-1]

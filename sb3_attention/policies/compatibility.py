@@ -45,7 +45,8 @@ def check_not_normalised(keys: list[str | None]) -> None:
         if isinstance(layer, VecNormalize) and layer.norm_obs and set(keys) & set(layer.norm_obs_keys or keys):
             remedy = "norm_obs=False" + (f", or norm_obs_keys without {', '.join(map(repr, keys))}" if keys != [None] else "")
             raise InputError(
-                f"VecNormalize {why}. Give it {remedy}. In the zoo, that is normalize: {{norm_obs: false}}. {scale}"
+                f"VecNormalize {why}. Give it {remedy}. In the zoo, that is normalize: {{norm_obs: false}}, "
+                f"or -params 'normalize:dict(norm_obs=False)'. {scale}"
             )
     if any(builder.env.env_is_wrapped(NormalizeObservation)):
         raise InputError(f"NormalizeObservation {why}. {scale}")

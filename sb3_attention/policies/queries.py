@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from sb3_attention.errors import InputError
+from sb3_attention.nn.grid import MAX_SIDE
 from sb3_attention.nn.queries import PointerLayers, QueryLayers
 from sb3_attention.policies.spaces import describe, is_image, parts_of
 from sb3_attention.policies.tokens import TokenAttention, TokenTorso
@@ -49,6 +50,11 @@ def layers(policy: Any, torso: Any, kwargs: dict[str, Any]) -> QueryLayers:
     if not policy.pointer:
         return QueryLayers(torso.sets, policy.n_outputs, **shared)
     pointed = _pointed(torso, policy.pointer)
+    if not torso.keeps_cells(torso.sets[pointed].key):
+        raise InputError(
+            f"A pointer needs a token for each cell, and the convolutions shrink a side longer than {MAX_SIDE}. "
+            "Reshape the grid to [cells, numbers], which gives a row for each."
+        )
     if (count := torso.sets[pointed].count) > policy.n_outputs:
         raise InputError(
             f"With a pointer, action i chooses row i. There are {count} rows, but only {policy.n_outputs} actions."

@@ -11,7 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_attention.errors import InputError
 
-Layout = Literal["CHW", "HWC", "HW"]
+Layout = Literal["CHW", "HWC", "WCH", "HW"]
 # The smallest side from which the three convolutions leave one position.
 MIN_SIDE = 36
 CHANNELS_FIRST = (
@@ -55,7 +55,7 @@ def is_grid(space: spaces.Space) -> bool:
     if not isinstance(space, spaces.Box | spaces.MultiBinary) or len(shape) not in (2, 3):
         return False
     if len(shape) == 2:
-        return max(shape) < MIN_SIDE
+        return min(shape) < MIN_SIDE
     return isinstance(space, spaces.MultiBinary) or min(image_shape(space)[1:]) < MIN_SIDE
 
 
@@ -63,9 +63,10 @@ def grid_axes(space: spaces.Space, normalized_image: bool = False) -> Layout:
     """Beside a square, the odd axis is the channels. Otherwise the shorter end is. In a cube they come last, as in MinAtar."""
     if len(shape := space.shape or ()) == 2:
         return "HW"
-    if is_image_space(space):
-        return "CHW"
     first, middle, last = shape
+    if is_image_space(space):
+        # SB3 has moved the last axis to the front unless the first was shortest, which is wrong for many channels.
+        return "HWC" if first == middle != last else "WCH" if first == last != middle else "CHW"
     if first == middle == last:
         return "CHW" if normalized_image else "HWC"
     return "CHW" if middle == last or (first != middle and first <= last) else "HWC"
@@ -73,7 +74,11 @@ def grid_axes(space: spaces.Space, normalized_image: bool = False) -> Layout:
 
 def to_channels_first(images: th.Tensor, axes: Layout) -> th.Tensor:
     """A batch as [B, C, H, W]."""
-    return images[:, None] if axes == "HW" else images.permute(0, 3, 1, 2) if axes == "HWC" else images
+    return images[:, None] if axes == "HW" else images.permute(0, *(1 + axes.index(axis) for axis in "CHW"))
+
+
+def from_channels_first(images: th.Tensor, axes: Layout) -> th.Tensor:
+    return images[:, 0] if axes == "HW" else images.permute(0, *(1 + "CHW".index(axis) for axis in axes))
 
 
 def check_image(space: spaces.Space) -> None:
@@ -82,7 +87,8 @@ def check_image(space: spaces.Space) -> None:
     if not (is_image(space) or is_grid(space)):
         raise InputError(
             f"Self-attention needs an image or a grid, but the observation is {describe(space)}. "
-            "Use 'action-queries', 'asf', 'state-attention' or 'baseline', which also take vectors."
+            "Use 'action-queries', 'asf', 'state-attention' or 'baseline', which also take vectors. "
+            "If a wrapper flattens a grid, as the zoo's MiniGrid entry does, leave it out: see -conf action-queries."
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim
@@ -66,6 +67,11 @@ class TokenTorso(BaseFeaturesExtractor):
             return self.whole(observations)
         assert self.extractors is not None
         return th.cat([read(observations[key]) for key, read in self.extractors.items()], dim=1)
+
+    def keeps_cells(self, key: str | None) -> bool:
+        """Whether a key's tokens are its own rows or cells, and not the positions of a smaller map."""
+        reader = self.whole if self.extractors is None else self.extractors[str(key)]
+        return not isinstance(reader, TunedCNN) or all(getattr(each, "stride", (1, 1)) == (1, 1) for each in reader.cnn)
 
     def takes(self, space: spaces.Space) -> bool:
         """Whether ``space`` is its own, but for the number of entities. No parameter depends on that."""
@@ -182,7 +188,8 @@ def _by_table(argument: str, value: Any, tables: list[Any]) -> dict[Any, Any]:
 def _check_table(key: str | None, count: int, mask: spaces.Space | None, ego_row: Any) -> None:
     if mask is not None and (not _axes(mask) or mask.shape not in ((count,), (count, 1))):
         raise InputError(f"The mask needs a number for each of the {count} rows of {key!r}, but it is {describe(mask)}.")
-    if ego_row is not None and (type(ego_row) is not int or not -count <= ego_row < count):
+    is_index = isinstance(ego_row, int | np.integer) and not isinstance(ego_row, bool)
+    if ego_row is not None and not (is_index and -count <= ego_row < count):
         raise InputError(f"ego_row is the index of one of the {count} rows, such as 0 or -1, and not {ego_row!r}.")
 
 

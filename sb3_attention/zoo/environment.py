@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 from stable_baselines3.common.vec_env.patch_gym import _convert_space
 
 from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.policies.spaces import parts_of
 from sb3_attention.zoo.manager import import_packages
 from sb3_attention.zoo.models import what_to_install
 
@@ -108,8 +109,13 @@ def _shapes(env: VecEnv) -> Any:
 def _normalised(env: VecEnv, statistics: VecNormalize) -> VecEnv:
     if unwrap_vec_normalize(env) is not None:
         raise InputError("This environment has a VecNormalize already. Leave vecnormalize out.")
-    if _shapes(statistics) != _shapes(env):
+    own, given = parts_of(statistics.observation_space), parts_of(env.observation_space)
+    # The other parts may differ, as in their number of entities.
+    kept = {key: own[key] for key in statistics.norm_obs_keys or own} if statistics.norm_obs else {}
+    if any(key not in given or given[key].shape != part.shape for key, part in kept.items()):
         raise InputError(f"The statistics are for observations of shape {_shapes(statistics)}, and these have {_shapes(env)}.")
+    parts = given | kept
+    statistics.observation_space = parts[None] if None in parts else gym.spaces.Dict(list(parts.items()))
     statistics.set_venv(env)
     statistics.action_space = env.action_space
     statistics.training = statistics.norm_reward = False

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,15 @@ def _for_policy(entry: dict[str, Any], policy: str | None) -> dict[str, Any]:
     return {key: value for key, value in entry.items() if key != "policy_kwargs"} | ({"policy_kwargs": kept} if kept else {})
 
 
+def _warn_of_dropped_options(old: Any, new: Any) -> None:
+    """Without ``tokens`` or ``pointer`` it still trains, but as quite another network. Either may be a string of Python."""
+    if dropped := [key for key in QUERY_OPTIONS if key in str(old) and key not in str(new)]:
+        warnings.warn(
+            f"policy_kwargs replace the file's whole, which drops {', '.join(dropped)}. Repeat any that you want.",
+            stacklevel=2,
+        )
+
+
 class SettingsManager(ExperimentManager):
     """Gathers the hyperparameters from the file, a trial and the flags."""
 
@@ -76,7 +86,10 @@ class SettingsManager(ExperimentManager):
         with contextlib.redirect_stdout(io.StringIO()):
             hyperparams = super().read_hyperparameters()[0]
         hyperparams = next((typed[name] for name in names if name in typed), hyperparams)
-        hyperparams = _for_policy(hyperparams, self.args.policy) | dict(entries("", self.params))
+        hyperparams, params = _for_policy(hyperparams, self.args.policy), dict(entries("", self.params))
+        if self.start_from_trial is None and "policy_kwargs" in params:
+            _warn_of_dropped_options(hyperparams.get("policy_kwargs"), params["policy_kwargs"])
+        hyperparams = hyperparams | params
         if self.start_from_trial is not None:
             print(f"Loading trial {self.start_from_trial} of {self.study_name}")
             try:

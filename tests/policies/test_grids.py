@@ -21,6 +21,7 @@ GRIDS = [
     MINATAR,
     spaces.MultiBinary([2, 5, 6]),
     spaces.Box(0, 9, (4, 4), np.int64),
+    floats(3, 40),
     pixels(1, 2, 2),
     pixels(3, 32, 20),
 ]
@@ -62,6 +63,19 @@ def test_a_grid_that_is_no_pixels_stays_flat_unless_the_torso_is_named(name):
 )
 def test_finds_the_channels(shape, sides):
     assert GridCNN(floats(*shape)).map_shape[1:] == sides
+
+
+@pytest.mark.parametrize("shape", [(7, 7, 20), (20, 7, 7), (7, 7, 3), (3, 7, 7)])
+def test_bytes_with_many_channels_keep_their_cells_whatever_sb3_does_to_their_axes(shape):
+    model, obs = small_ppo("asf", pixels(*shape)), np.zeros((1, *shape), np.uint8)
+    obs[(0, 1, 2, 5) if shape[2] == 7 else (0, 2, 5, 1)] = 4
+    assert np.argwhere(saliency(model, obs, method="perturbation")[0]).tolist() == [[2, 5]]
+
+
+def test_a_pointer_needs_a_position_for_each_cell():
+    assert small_ppo("action-queries", floats(3, 3, 2), spaces.Discrete(9), pointer=True).policy.pointer
+    with pytest.raises(ValueError, match="token for each cell"):
+        small_ppo("action-queries", floats(15, 15, 2), spaces.Discrete(225), pointer=True)
 
 
 def test_a_cube_has_its_channels_last_as_in_minatar():

@@ -68,6 +68,11 @@ def test_normalising_entities_is_refused_before_a_folder_is_made(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_replacing_the_entrys_options_warns(tmp_path):
+    with pytest.warns(UserWarning, match="drops tokens, pointer"):
+        cli("train", "--env", "JobOrder-v0", "-conf", "action-queries", "-f", tmp_path, *SHORT, "policy_kwargs:dict(width=8)")
+
+
 def test_a_run_plays_with_more_rows(tmp_path, capsys):
     cli("train", "--env", "JobOrder-v0", "--algo", "maskable_ppo", "-conf", "action-queries", "-f", tmp_path, *SHORT)
     capsys.readouterr()
