@@ -1,5 +1,6 @@
 """Figures that can go in a paper as they are."""
 
+import io
 from typing import Any
 
 import matplotlib
@@ -16,6 +17,11 @@ class PaperFigure(Figure):
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with matplotlib.rc_context(_SAVING):
             super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        """For notebooks, where a figure shows itself only once pyplot is in use."""
+        self.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue()
 
     def keep_text_literal(self) -> None:
         """Call it last. Users' names may hold ``$`` or ``_``, which are no maths."""

@@ -16,8 +16,12 @@ def run(argv: Sequence[str]) -> None:
     add("runs", nargs="+", metavar="RUN", help="a run folder or a model's zip file; the first plays, the others watch")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help=".png, .pdf, .svg, .gif, .mp4, .html or .npz")
     add("--method", type=normalise_name, choices=METHODS, help="default: grad-cam on images, attention on vectors")
-    add("--steps", type=positive, help="steps to play (default: up to one episode; at most 1,000 for .html, 2,000 for .npz)")
+    add("--steps", type=positive, help="steps to play (default: one episode, up to 3,000; .html holds 10,000, .npz 2,000)")
     add("--frames", type=positive, help="steps that a .png, .pdf or .svg shows, at most 50")
+    add("--at", type=int, nargs="+", metavar="STEP", help="the steps that it shows, counted from 0")
+    add("--stride", type=positive, metavar="N", help="show steps this far apart, in a picture or a video")
+    add("--cmap", metavar="NAME", help="a matplotlib colour map, or red for the papers' overlay (default: viridis)")
+    add("--opacity", type=float, help="of a map over a frame, from 0 to 1 (default: 0.5, and 1 for red)")
     add("--action", help="the action to explain, by name or index (default: the likeliest)")
     add("--target", choices=["action", "value"], default="action", help="explain the action or the value estimate")
     add("--layer", help="the layer for grad-cam and hires-cam, or the attention to draw, by the end of its name")
@@ -35,11 +39,12 @@ def run(argv: Sequence[str]) -> None:
     from sb3_attention.explain import record_to
     from sb3_attention.explain.explainer import Options
     from sb3_attention.pictures.episode import default_steps
+    from sb3_attention.pictures.look import Look
 
-    default_steps(args.output, args.steps)
-    options = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
+    look, options = ({field.name: getattr(args, field.name) for field in dataclasses.fields(each)} for each in (Look, Options))
+    default_steps(args.output, args.steps, Look(**look))
     models, envs, deterministic = zip(*(agent.load(path, args, render=True) for path in args.runs), strict=True)
-    options |= {"frames": args.frames, "labels": agent.labels(args.runs, models), "deterministic": deterministic[0]}
+    options |= look | {"labels": agent.labels(args.runs, models), "deterministic": deterministic[0]}
     with contextlib.ExitStack() as stack, progress_bar("Explaining") as on_progress:
         for env in envs:
             stack.callback(env.close)

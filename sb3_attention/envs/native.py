@@ -111,7 +111,7 @@ class NativeAtariVecEnv(VecEnv):
         frames, self._state = self.games.reset(seed=np.array(seeds))
         self._reset_seeds()
         self._reset_options()
-        self._scores = np.zeros(self.num_envs)
+        self.scores = np.zeros(self.num_envs)
         self._age = np.zeros(self.num_envs, dtype=int)
         self._stack = np.zeros((self.num_envs, *self.observation_space.shape), np.uint8)  # type: ignore[misc]
         self._stack[:, -1:] = frames
@@ -129,7 +129,7 @@ class NativeAtariVecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         frames, rewards, game_over, truncated, state = self.games.recv()
-        self._scores += rewards
+        self.scores += rewards
         ended = game_over | truncated
         life_lost = (state["lives"] > 0) & (state["lives"] < self._state["lives"]) & ~ended & self.terminal_on_life_loss
         dones = ended | life_lost
@@ -154,8 +154,8 @@ class NativeAtariVecEnv(VecEnv):
         last_step = state["frame_number"][index] - state["episode_frame_number"][index] - self._state["frame_number"][index]
         frames = self._state["episode_frame_number"][index] + np.clip(last_step, 1, self.frame_skip * self.env_frame_skip)
         length = math.ceil(frames / self.env_frame_skip)
-        episode = {"r": float(self._scores[index]), "l": length, "t": round(time.time() - self._t_start, 6)}
-        self._scores[index] = 0
+        episode = {"r": float(self.scores[index]), "l": length, "t": round(time.time() - self._t_start, 6)}
+        self.scores[index] = 0
         if self._writers:
             self._writers[index].write_row(episode)
         return episode

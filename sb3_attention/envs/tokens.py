@@ -43,6 +43,9 @@ class _RowTask(gym.Env[np.ndarray, np.int64]):
         self.steps_left -= 1
         return self.table.copy(), reward, self.steps_left == 0, False, {}
 
+    def get_action_meanings(self) -> list[str]:
+        return [f"kind {kind}" for kind in range(KINDS)]
+
     def render(self) -> Any:
         picture = Image.new("RGB", (_SIDE, _SIDE), "white")
         self._draw(ImageDraw.Draw(picture))
@@ -103,6 +106,9 @@ class JobOrder(_RowTask):
 
     def __init__(self, rows: int = 10, render_mode: str | None = None) -> None:
         super().__init__(rows, 0, rows, rows, render_mode)
+
+    def get_action_meanings(self) -> list[str]:
+        return [f"run {row}" for row in range(len(self.table))]
 
     def action_masks(self) -> np.ndarray:
         return self.table[:, 1] > 0

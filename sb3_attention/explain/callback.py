@@ -9,6 +9,9 @@ from sb3_attention.explain import maps, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.probe import Probe
 from sb3_attention.pictures import canvas
+from sb3_attention.pictures.colours import Scale, overlay
+from sb3_attention.pictures.legends import LEGENDS
+from sb3_attention.pictures.render import to_image
 
 _TEXT_FORMATS = ("stdout", "log", "json", "csv")
 _MAX_OBSERVATIONS, _MAX_ROWS, _MAX_PRINTED = 16, 18, 20
@@ -54,33 +57,35 @@ class AttentionCallback(BaseCallback):
             printed = ("stdout", "log") if len(name) > _MAX_PRINTED else None
             self.logger.record(f"attention/{name}_entropy", float(entropy / np.log(max(rows.shape[-1], 2))), printed)
             if "action" in reading.marker.per:
-                spread = (
-                    reading.values - reading.marker.shared(reading.values)
-                ).abs().mean() / reading.values.mean().clamp_min(1e-30)
-                self.logger.record("attention/action_spread", float(spread))
+                distance = (reading.values - reading.marker.shared(reading.values)).abs().mean()
+                self.logger.record("attention/action_spread", float(distance / reading.values.mean().clamp_min(1e-30)))
             if not (reading.is_self_attention and reading.grid):
                 self._record_picture(name, _picture(reading))
         first = probe.rows(slice(1))
         for method in {"grad-cam", "attention"}.intersection(maps.available_methods(first)) if probe.is_image else ():
-            values = canvas.stretched(maps.saliency_of(first, method, first.choose())[0].cpu().numpy())
+            values = maps.sized_maps(first, method, first.choose())[0].cpu().numpy()
             frame = maps.frames_of(first, stacked_frames(self.training_env))[-1]
-            self._record_picture(method, canvas.in_red(canvas.backdrop(frame, 252), values))
+            scale, unit = Scale.of(values), LEGENDS["weights" if method == "attention" else method].unit
+            tile = overlay(frame, values, scale, None, 252, smooth=not probe.is_grid)
+            self._record_picture(method, canvas.column([tile, scale.bar(unit, tile.width)]))
 
     def _record_picture(self, name: str, picture: canvas.Picture) -> None:
-        self.logger.record(f"attention/{name}", Image(np.array(picture), "HWC"), exclude=_TEXT_FORMATS)
+        self.logger.record(f"attention/{name}", Image(np.array(to_image(picture)), "HWC"), exclude=_TEXT_FORMATS)
 
 
 def _picture(reading: weights.Reading) -> canvas.Picture:
     """The first observation's weights: a map for each asker, or one matrix."""
     rows = reading.rows[0, :_MAX_ROWS].cpu().numpy()
     asker = next((each for each in reading.marker.per if each != "head"), None) if len(rows) > 1 else None
-    scale = canvas.Scale(rows, centred=False)
+    scale = Scale.of(rows, from_zero=True)
     if reading.grid and reading.span:
-        tiles = [scale.paint(row[reading.span].reshape(reading.grid), (112, 112)) for row in rows]
+        tiles = [canvas.pixels(scale.colours(row[reading.span].reshape(reading.grid)), 112, 112, cells=True) for row in rows]
         picture = canvas.row(
             [canvas.captioned(tile, f"{asker} {i}" if asker else "positions") for i, tile in enumerate(tiles)]
         )
     else:
         caption = f"{reading.marker.over} across" + (f", a row for each {asker}" if asker else "")
-        picture = canvas.captioned(scale.paint(rows, (max(480, rows.shape[1]), 32 * len(rows))), caption)
-    return canvas.column([picture, scale.bar("weight")])
+        picture = canvas.captioned(
+            canvas.pixels(scale.colours(rows), max(480, rows.shape[1]), 32 * len(rows), cells=True), caption
+        )
+    return canvas.column([picture, scale.bar(LEGENDS["weights"].unit, max(picture.width, 200))])

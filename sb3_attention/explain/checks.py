@@ -129,16 +129,21 @@ def deletion(probe: Probe, saliency: th.Tensor, deterministic: bool) -> np.ndarr
     [B, fractions]: how far the decision moves as the most salient part of the input is deleted.
 
     A deleted value becomes its mean over the batch, which removes what moves and keeps the background.
+    Padding takes no part.
     """
     inputs = (probe.images if probe.is_image else probe.inputs).float()
+    values, fill, counts = saliency.flatten(1).cpu(), inputs.mean(dim=0), th.tensor(saliency[0].numel())
+    if probe.is_table and (padding := weights.padding(probe, weights.observe(probe))) is not None:
+        hidden = padding[..., None].expand_as(inputs)
+        fill = inputs.masked_fill(hidden, th.nan).nanmean(dim=0)
+        values, counts = values.masked_fill(hidden.flatten(1).cpu(), -th.inf), (~hidden).sum(dim=(1, 2), keepdim=True)
     # Grad-CAM is zero over large areas. Break ties at random, not in reading order.
-    values = saliency.flatten(1).cpu()
     shuffle = th.randperm(values.shape[1], generator=th.Generator().manual_seed(0))
     ranks = shuffle[values[:, shuffle].argsort(dim=1, descending=True, stable=True)].argsort(dim=1)
     ranks = ranks.reshape(probe.size, 1, *inputs.shape[2:]) if probe.is_image else ranks.reshape(inputs.shape)
     ranks, decision, changes = ranks.to(inputs.device), probe.decision(probe.outputs(), deterministic), []
     for fraction in FRACTIONS:
-        deleted = th.where(ranks < round(fraction * values.shape[1]), inputs.mean(dim=0), inputs)
+        deleted = th.where(ranks < (fraction * counts.double()).round().to(ranks.device), fill, inputs)
         changes.append(_distance(probe, decision, probe.decision(probe.outputs(deleted), deterministic)))
     return th.stack(changes, dim=1).cpu().numpy()
 

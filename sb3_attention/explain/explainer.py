@@ -14,8 +14,8 @@ from sb3_attention.explain import maps, names, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.play import Sight
 from sb3_attention.explain.probe import Probe
-from sb3_attention.pictures.canvas import same_view
-from sb3_attention.pictures.moments import About, Explained
+from sb3_attention.pictures.moments import About, Explained, Kind
+from sb3_attention.pictures.screens import same_view
 from sb3_attention.policies.heads import QHeads
 
 
@@ -45,12 +45,15 @@ class Explainer:
         probe, acting = first.probe(options.target, self.key, self.layer), first.probe(key=self.key)
         valuing = first.probe("value", self.key)
         with probe.undisturbed():
-            self.methods = {each.target: maps.available_methods(each) for each in (acting, valuing)}
+            methods = {each.target: maps.available_methods(each) for each in (acting, valuing)}
             method = options.method or ("perturbation" if options.per_frame else "attention" if options.difference else None)
-            method = method or next((m for m in ("grad-cam", "attention") if m in self.methods[probe.target]), "perturbation")
+            method = method or next((m for m in ("grad-cam", "attention") if m in methods[probe.target]), "perturbation")
             maps.check_method(probe, method, options.per_frame)
-            drawn = weights.on_inputs(probe) if method == "attention" else None
-        if options.difference and not (drawn and drawn.differs_by_action):
+            kinds = {(each.target, name): _kind(each, name) for each in (acting, valuing) for name in methods[each.target]}
+            kinds[probe.target, method] = _kind(probe, method)
+        # Blurring each patch of each step takes ten times as long as all else.
+        kinds = {key: kind for key, kind in kinds.items() if kind.name != "blur" or method == "perturbation"}
+        if options.difference and not (method == "attention" and kinds[probe.target, method].by_action):
             raise InputError(
                 "--difference compares the weights of the actions. It needs a policy such as ASF, and --method attention."
             )
@@ -63,19 +66,21 @@ class Explainer:
             reason = "gives no screen" if screen is None else "has a screen that shows another view than the observation"
             warnings.warn(f"The maps are drawn on the observation, not in colour: the environment {reason}.", stacklevel=2)
         rows = names.row_names(probe, options.row_names)
-        lies_on_rows = drawn is not None and drawn.span is not None and drawn.span.stop - drawn.span.start == len(rows)
+        inputs, columns = names.input_names(env, probe, options.state_names, rows)
         self.about = About(
             label=label,
             method=method,
             target=options.target,
             action=_action_index(options.action, actions),
             actions=actions,
-            inputs=names.input_names(env, probe, options.state_names, rows),
-            rows=rows if lies_on_rows else [],
+            inputs=inputs,
+            rows=rows,
+            columns=columns,
             unit="Q" if isinstance(probe.heads, QHeads) else "mean" if isinstance(space, spaces.Box) else "p",
             is_image=probe.is_image,
+            is_grid=probe.is_grid,
             is_discrete=isinstance(space, spaces.Discrete),
-            gates=None if drawn is None or drawn.is_self_attention else "each" if drawn.differs_by_action else "shared",
+            kinds=kinds,
             per_frame=options.per_frame,
             difference=options.difference,
             fits_screen=fits,
@@ -84,6 +89,18 @@ class Explainer:
 
     def at(self, sight: Sight) -> Explained:
         return _Live(self, sight)
+
+
+def _kind(probe: Probe, method: str) -> Kind:
+    if method != "attention":
+        is_blurred = probe.is_image and not probe.is_grid
+        return Kind(method if method != "perturbation" else "blur" if is_blurred else "zero", probe.target == "action")
+    drawn = weights.on_inputs(probe)
+    assert drawn is not None and drawn.span is not None
+    by_row = probe.is_table and drawn.span.stop - drawn.span.start == probe.space.shape[0]
+    return Kind(
+        "received" if drawn.is_self_attention else "weights", drawn.differs_by_action and probe.target == "action", by_row
+    )
 
 
 def _action_index(action: int | str | None, actions: list[str]) -> int | None:
@@ -101,7 +118,6 @@ class _Live:
 
     def __init__(self, explainer: Explainer, sight: Sight) -> None:
         self.explainer, self.about, self.sight = explainer, explainer.about, sight
-        self.methods = explainer.methods
 
     def _probe(self, target: str = "action", method: str | None = None) -> Probe:
         is_chosen = (target, method) == (self.about.target, self.about.method)
@@ -133,13 +149,18 @@ class _Live:
         about = self.about
         probe, n_frames = self._probe(about.target, about.method), self.explainer.n_frames if about.per_frame else None
         with probe.undisturbed():
-            return maps.saliency_of(probe, about.method, probe.choose(about.action), n_frames)[0].cpu().numpy()
+            return maps.sized_maps(probe, about.method, probe.choose(about.action), n_frames)[0].cpu().numpy()
 
     @cached_property
     def _readings(self) -> dict[str, weights.Reading]:
         probe = self._probe()
         with probe.undisturbed():
             return weights.observe(probe)
+
+    @property
+    def padding(self) -> np.ndarray | None:
+        padding = weights.padding(self._probe(), self._readings) if self.about.rows else None
+        return None if padding is None else padding[0].cpu().numpy()
 
     @property
     def attention(self) -> dict[str, np.ndarray]:
@@ -157,8 +178,3 @@ class _Live:
         probe = self._probe(target, method)
         with probe.undisturbed():
             return maps.coarse_maps(probe, method, probe.each_output())[0].cpu().numpy()
-
-    @property
-    def quick_methods(self) -> dict[str, list[str]]:
-        is_slow = self.about.is_image and self.about.method != "perturbation"
-        return {target: [m for m in own if not (is_slow and m == "perturbation")] for target, own in self.methods.items()}

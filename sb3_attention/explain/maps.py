@@ -181,10 +181,15 @@ def coarse_maps(probe: Probe, method: str, choices: th.Tensor, n_frames: int | N
 
 def saliency_of(probe: Probe, method: str, choice: th.Tensor, n_frames: int | None = None) -> th.Tensor:
     """One choice's maps, at the size of the input and from 0 to 1."""
+    maps = sized_maps(probe, method, choice, n_frames)
+    return maps / maps.amax(dim=tuple(range(1, maps.ndim)), keepdim=True).clamp_min(1e-30)
+
+
+def sized_maps(probe: Probe, method: str, choice: th.Tensor, n_frames: int | None = None) -> th.Tensor:
     chunks = [slice(start, start + _BATCH) for start in range(0, probe.size, _BATCH)]
     maps = th.cat([coarse_maps(probe.rows(chunk), method, choice[chunk], n_frames)[:, 0] for chunk in chunks])
     if probe.is_image:
         stacked = maps if n_frames else maps[:, None]
         maps = F.interpolate(stacked, probe.images.shape[2:], mode="bilinear", align_corners=method == "perturbation")
         maps = maps if n_frames else maps[:, 0]
-    return maps / maps.amax(dim=tuple(range(1, maps.ndim)), keepdim=True).clamp_min(1e-30)
+    return maps

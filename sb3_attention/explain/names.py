@@ -10,12 +10,14 @@ from sb3_attention.explain.environment import id_of, stacked_frames
 from sb3_attention.explain.probe import Probe
 
 _LANDER = ["x", "y", "x velocity", "y velocity", "angle", "angular velocity", "left leg", "right leg"]
-# By the start of the id: inputs, discrete actions, continuous actions. From Gymnasium's documentation.
+# By the start of the id: inputs, discrete actions, continuous actions. From each environment's documentation.
 _KNOWN: dict[str, tuple[list[str], list[str], list[str]]] = {
     "LunarLander": (_LANDER, ["do nothing", "left engine", "main engine", "right engine"], ["main engine", "side engines"]),
     "CartPole": (["cart position", "cart velocity", "pole angle", "pole velocity"], ["push left", "push right"], []),
     "MountainCar": (["position", "velocity"], ["push left", "coast", "push right"], ["force"]),
     "Pendulum": (["cos angle", "sin angle", "angular velocity"], [], ["torque"]),
+    "MiniGrid": ([], ["turn left", "turn right", "forward", "pick up", "drop", "toggle", "done"], []),
+    "highway": ([], ["lane left", "idle", "lane right", "faster", "slower"], ["acceleration", "steering"]),
     "Acrobot": (
         ["cos angle 1", "sin angle 1", "cos angle 2", "sin angle 2", "velocity 1", "velocity 2"],
         ["torque -1", "torque 0", "torque +1"],
@@ -45,21 +47,20 @@ def row_names(probe: Probe, given: Sequence[str] | None = None) -> list[str]:
     return _checked(given, count, "--row-names") if given else [f"row {index}" for index in range(count)]
 
 
-def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None = None, rows: Sequence[str] = ()) -> list[str]:
-    """A name for each input of a vector. An image has none. For a table with ``rows``, naming its columns will do."""
+def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A name for each input, and for each column if there are ``rows``. Either may be given. An image has none."""
     count = 0 if probe.is_image else spaces.flatdim(probe.space)
-    if given and (not rows or len(given) * len(rows) != count or len(rows) == 1):
-        return _checked(given, count, "--state-names")
+    width = count // len(rows) if rows else 0
+    own = env.get_attr("column_names", 0)[0] if rows and env.has_attr("column_names") else ()
+    options = (given or (), own, _known(env)[0], [f"input {index}" for index in range(width)])
+    columns = next(list(names) for names in options if len(names) == width)
+    if given and len(given) != width:
+        return _checked(given, count, "--state-names"), columns
     ages = reversed(range(stacked_frames(env) or 1))
     names = [f"{name} t-{age}" if age else name for age in ages for name in _known(env)[0]]
     if len(names) == count and not given:
-        return names
-    if not rows:
-        return [f"input {index}" for index in range(count)]
-    columns = given or (env.get_attr("column_names", 0)[0] if env.has_attr("column_names") else ())
-    if len(columns) * len(rows) != count:
-        columns = [f"input {index}" for index in range(count // len(rows))]
-    return [f"{row}, {column}" for row in rows for column in columns]
+        return names, columns
+    return [f"{row}, {column}" for row in rows for column in columns] or [f"input {index}" for index in range(count)], columns
 
 
 def _checked(names: Sequence[str], count: int, flag: str) -> list[str]:

@@ -20,12 +20,14 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize, is_vecenv_wrapped
 
+from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import screen_of, shares_with
 from sb3_attention.explain.probe import Probe
 from sb3_attention.policies.heads import evaluating, policy_of
 from sb3_attention.policies.normalisation import has_statistics, layers_of, was_normalised
 from sb3_attention.policies.spaces import check_fit
+from sb3_attention.policies.tokens import TokenTorso
 
 
 @dataclass
@@ -51,6 +53,7 @@ class Step:
     sights: list[Sight]
     action: np.ndarray
     reward: float
+    return_so_far: float
     game_over: bool
 
 
@@ -65,6 +68,8 @@ def fitted(model: Any, env: Any) -> VecEnv:
         check_fit(policy.action_space, wrapped.action_space, "actions")
     except InputError as error:
         advice = "Wrap it as it was in training: on the command line, see --env-wrapper and --frame-stack."
+        if any(isinstance(each, TokenTorso) for each in policy.modules()):
+            advice += " The number of rows can change only for tokens='entities' and their mask_key, through load_agent."
         raise InputError(f"The environment does not fit the model. {error}. {advice}") from error
     return wrapped
 
@@ -143,11 +148,15 @@ class Player:
                 ended = self.step(self.act())[1] | ended
                 if ended.keys() >= set(wanted):
                     break
-            # A monitor holds the raw rewards of an unfinished episode.
-            has_raw = self._has_monitors and self.env.has_attr("rewards")
-            so_far = [sum(rewards) for rewards in self.env.get_attr("rewards")] if has_raw else self.returns
-            returns += [ended.get(index, float(so_far[index])) for index in wanted]
+            returns += [ended.get(index, self.return_so_far(index)) for index in wanted]
         return returns
+
+    def return_so_far(self, index: int) -> float:
+        """Of an unfinished episode. Where rewards are clipped or scaled, something further in holds the raw ones."""
+        if isinstance(self.env.unwrapped, NativeAtariVecEnv):
+            return float(self.env.unwrapped.scores[index])
+        has_raw = self._has_monitors and self.env.has_attr("rewards")
+        return float(sum(self.env.get_attr("rewards", index)[0]) if has_raw else self.returns[index])
 
     def _masks(self) -> dict[str, np.ndarray]:
         return {"action_masks": get_action_masks(self.env)} if self._is_masked else {}
@@ -206,4 +215,5 @@ def watch(players: Sequence[Player], seed: int, render: bool = True) -> Iterator
                 )
         sights, actions = [player.sight() for player in players], players[0].act()
         (rewards, ended), *_ = [player.step(actions) for player in players]
-        yield Step(index, screens[0], sights, actions[0], float(rewards[0]), 0 in ended)
+        so_far = ended[0] if 0 in ended else players[0].return_so_far(0)
+        yield Step(index, screens[0], sights, actions[0], float(rewards[0]), so_far, 0 in ended)

@@ -20,6 +20,7 @@ from sb3_attention.policies.spaces import (
     CHANNELS_FIRST,
     Layout,
     count_outputs,
+    from_channels_first,
     image_keys,
     is_channels_first,
     is_image,
@@ -131,8 +132,7 @@ class Probe:
         """[B, A] scores or [B, 1] values, optionally with other ``inputs``. Images are given channels first."""
         obs = self.obs
         if inputs is not None:
-            if self.is_image and self.axes != "CHW":
-                inputs = inputs.permute(0, 2, 3, 1).reshape(len(inputs), *self.space.shape)
+            inputs = from_channels_first(inputs, self.axes) if self.is_image else inputs
             obs = inputs if self.key is None else {**obs, self.key: inputs}
         return (self.heads.scores if self.target == "action" else self.heads.value)(obs, self.state)
 
@@ -213,12 +213,13 @@ def _grid_torso(torso: nn.Module, space: spaces.Space) -> TunedCNN | None:
 
 
 def likely_keys(policy: Any) -> list[str]:
-    """A Dict's images, or else its grids, or the keys that attention says it lies on, or all."""
+    """A Dict's images, or else its grids, or the tables or other keys that attention says it lies on, or all."""
     space = policy.observation_space
     marked = {key for each in policy.modules() if isinstance(each, AttentionWeights) for key in each.parts or ()}
     return (
         image_keys(space, not policy.normalize_images)
         or [key for key in space if _grid_torso(policy, space[key])]
+        or [key for key in space if key in marked and len(space[key].shape or ()) == 2]
         or [key for key in space if key in marked or not marked.intersection(space)]
     )
 

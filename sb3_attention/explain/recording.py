@@ -13,12 +13,11 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import id_of
 from sb3_attention.explain.explainer import Explainer, Options
 from sb3_attention.explain.play import playing, watch
-from sb3_attention.pictures.episode import MAX_ARRAY_BYTES, Episode, default_steps
+from sb3_attention.pictures.episode import DEFAULT_STEPS, MAX_ARRAY_BYTES, STILLS, Episode, default_steps
+from sb3_attention.pictures.look import Look
 from sb3_attention.pictures.moments import Moment, Seen, arrays_of
 from sb3_attention.policies.heads import policy_of
 from sb3_attention.policies.resolve import policy_name
-
-DEFAULT_STEPS = 1000
 
 
 def record(
@@ -48,7 +47,7 @@ def record(
     :param model: An SB3 model or its policy. With a list, the first plays and the others watch.
     :param env: A Gymnasium environment or a ``VecEnv``, wrapped as in training, or a list with one for each model.
         With ``render_mode="rgb_array"`` its screens are kept too. Of several in a ``VecEnv``, the first is recorded.
-    :param steps: How many steps to play, through the ends of episodes. The default is one episode, up to 1,000 steps.
+    :param steps: How many steps to play, through the ends of episodes. The default is one episode, up to 3,000 steps.
     :param method: As in :func:`saliency`, like ``target``, ``key``, ``layer``, ``per_frame`` and ``n_frames``.
         The default is the first that works of ``"grad-cam"``, ``"attention"`` and ``"perturbation"``.
     :param action: The action to explain, by index or name. The default is the likeliest.
@@ -65,7 +64,7 @@ def record(
     with _live(model, env, steps, options, labels, deterministic, seed, lambda _: DEFAULT_STEPS) as (episode, total):
         moments = []
         for moment in episode.moments:
-            moments.append(dataclasses.replace(moment, agents=[Seen.kept(each) for each in moment.agents]))
+            moments.append(dataclasses.replace(moment, agents=list(map(Seen.kept, episode.agents, moment.agents))))
             fit = MAX_ARRAY_BYTES // sum(values.nbytes for values in arrays_of(moments[0], episode.agents).values())
             if steps is not None and total > fit:
                 raise InputError(f"This episode would pass {MAX_ARRAY_BYTES / 1e9:g} GB. Use steps={fit}, or record_to.")
@@ -83,6 +82,10 @@ def record_to(
     steps: int | None = None,
     *,
     frames: int | None = None,
+    at: Sequence[int] | None = None,
+    stride: int | None = None,
+    cmap: str | None = None,
+    opacity: float | None = None,
     labels: Sequence[str] | None = None,
     deterministic: bool = True,
     seed: int = 0,
@@ -90,22 +93,27 @@ def record_to(
     **options: Any,
 ) -> None:
     """
-    As ``record(...).save(path, frames)``, but computing only what that file shows, and keeping little in memory.
+    As ``record(...).save(path, ...)``, but computing only what that file shows, and keeping little in memory.
 
-    So a video may have any length, and a page also gets the perturbation maps, which are slow.
+    So a video may have any length.
 
     :param steps: The default is one episode, cut at a length that suits the format.
     :param on_progress: Gets the steps done and their total.
     """
-    cut = default_steps(Path(path), steps)
+    cut = default_steps(Path(path), steps, Look(frames, at, stride, cmap, opacity))
+    steps = max(at) + 1 if steps is None and at is not None else steps
     with _live(model, env, steps, Options(**options), labels, deterministic, seed, cut) as (episode, total):
 
         def counted() -> Iterator[Moment]:
             for moment in episode.moments:
                 yield moment
                 on_progress(moment.index + 1, total)
+            # A picture of frames shows a moment, and not the episode.
+            is_moment = episode.agents[0].is_image and Path(path).suffix.lower() in STILLS
+            if steps is None and not moment.game_over and not is_moment:
+                warnings.warn(f"The episode is cut after {total:,} steps. For more, give --steps (or steps=).", stacklevel=2)
 
-        dataclasses.replace(episode, moments=counted()).save(path, frames)
+        dataclasses.replace(episode, moments=counted()).save(path, frames, at=at, stride=stride, cmap=cmap, opacity=opacity)
 
 
 @contextlib.contextmanager
@@ -138,7 +146,7 @@ def _live(
         def moments() -> Iterator[Moment]:
             for step in itertools.islice(itertools.chain([first], game), total):
                 seen = [explainer.at(sight) for explainer, sight in zip(explainers, step.sights, strict=True)]
-                yield Moment(step.index, step.screen, step.action, step.reward, step.game_over, seen)
+                yield Moment(step.index, step.screen, step.action, step.reward, step.return_so_far, step.game_over, seen)
                 if step.game_over and steps is None:
                     return
 

@@ -1,6 +1,8 @@
 """What ``check`` found, as figures and in words."""
 
+import base64
 import copy
+import html
 import math
 import statistics
 from collections.abc import Iterator
@@ -8,6 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sb3_attention.explain.knock_outs import KNOCK_OUTS
+from sb3_attention.paper import PaperFigure
+from sb3_attention.pictures.findings import findings
 
 # A change in the decision below this is called small, and a rank correlation above this is called alike.
 SMALL_CHANGE, ALIKE = 0.05, 0.5
@@ -35,6 +39,16 @@ class CheckResult:
         if max(found["decision_change"] for found in knock_outs.values()) >= SMALL_CHANGE:
             return "Partly: its attention changes its decisions, but these episodes show no loss of return without it."
         return "No sign of it: without its attention it decides much the same, and these episodes show no loss of return."
+
+    def figure(self) -> PaperFigure:
+        """The deletion curves and the changes of return, as a matplotlib figure."""
+        return findings(self.figures)
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+        picture = base64.b64encode(self.figure()._repr_png_()).decode()
+        words = html.escape(repr(self), quote=False)
+        return f'<img src="data:image/png;base64,{picture}" alt="The figures below, drawn"><pre>{words}</pre>'
 
     def __repr__(self) -> str:
         found = self.figures

@@ -70,14 +70,21 @@ class Reading:
         is_flat = self.values.ndim == len(marker.per) + 2 and (marker.over == "positions" or len(marker.parts or ()) == 1)
         return values.unflatten(-1, self.grid) if is_flat and self.grid and not self.is_self_attention else values
 
+    @property
+    def present(self) -> th.Tensor | None:
+        """[B, N]: which are no padding, if a mask says."""
+        if self.mask is None:
+            return None
+        return self.mask.bool().expand_as(self.values).reshape(len(self.values), -1, self.rows.shape[2]).any(dim=1)
+
     def received(self) -> th.Tensor:
         """[B, R, N]: in self-attention, the mean of the rows of those that are no padding."""
         rows = self.rows
         if not self.is_self_attention:
             return rows
         asking = th.ones_like(rows[..., :1])
-        if self.mask is not None and rows.shape[1] == rows.shape[2]:
-            asking = self.mask.bool().expand_as(self.values).reshape(len(rows), -1, rows.shape[2]).any(dim=1)[..., None]
+        if (present := self.present) is not None and rows.shape[1] == rows.shape[2]:
+            asking = present[..., None]
         return (rows * asking).sum(dim=1, keepdim=True) / asking.sum(dim=1, keepdim=True).clamp_min(1)
 
 
@@ -231,6 +238,13 @@ def on_inputs(probe: Probe) -> Reading | None:
             f"What does: {', '.join(able) or 'nothing'}."
         )
     return named[0]
+
+
+def padding(probe: Probe, readings: dict[str, Reading]) -> th.Tensor | None:
+    """[B, N]: the rows of a table that the attention takes for padding, if it says."""
+    on_rows = [each for each in readings.values() if each.span] if probe.is_table else []
+    masks = [present[:, each.span] for each in on_rows if (present := each.present) is not None]
+    return next((~mask for mask in masks if mask.shape[1] == probe.space.shape[0]), None)
 
 
 def attention_map(probe: Probe, choices: th.Tensor) -> th.Tensor:

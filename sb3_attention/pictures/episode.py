@@ -2,46 +2,51 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
+from sb3_attention.paper import PaperFigure
+from sb3_attention.pictures.look import Look
 from sb3_attention.pictures.moments import About, Moment, arrays_of
-from sb3_attention.pictures.page import write_page
+from sb3_attention.pictures.page import MAX_STEPS, write_page
+from sb3_attention.pictures.render import to_figure, to_image
 from sb3_attention.pictures.strip import strip
 from sb3_attention.pictures.video import write_video
+
+DEFAULT_STEPS = 3000
 
 
 class Steps(NamedTuple):
     """How many steps a format plays at most by default, and at most on request."""
 
-    default: int = 1000
+    default: int = DEFAULT_STEPS
     limit: int | None = None
 
 
 STILLS = (".png", ".pdf", ".svg")
 FORMATS = dict.fromkeys((".png", ".gif", ".mp4", ".pdf", ".svg"), Steps()) | {
-    ".html": Steps(200, 1000),
+    ".html": Steps(limit=MAX_STEPS),
     ".npz": Steps(200, 2000),
 }
 # Where a strip of frames ends by default. Many games stand still for their first hundred steps.
 STRIP_END = 150
 MAX_ARRAY_BYTES = 2 * 10**9
-_DPI = 100
 
 
-def default_steps(path: Path, steps: int | None) -> Callable[[bool], int]:
-    """Refuse a file that cannot hold these steps. The result gives its default length, with or without images."""
+def default_steps(path: Path, steps: int | None, look: Look) -> Callable[[bool], int]:
+    """Refuse a file that cannot hold these steps. The result gives, with or without images, where to cut an episode."""
     suffix = path.suffix.lower()
     if suffix not in FORMATS or path.is_dir():
         raise InputError(f"Cannot write {path}. Name a file that ends in one of: {', '.join(FORMATS)}.")
+    if (look.at is not None and suffix not in STILLS) or (look.stride and suffix in (".html", ".npz")):
+        raise InputError(f"A {path.suffix} file has no choice of steps. --at is for pictures, and --stride for videos too.")
     default, limit = FORMATS[suffix]
     if limit and steps and steps > limit:
         raise InputError(f"A {path.suffix} file holds at most {limit:,} steps. Play fewer, or write an .mp4 file.")
@@ -56,34 +61,50 @@ class Episode:
     agents: list[About]
     moments: Iterable[Moment]
 
-    def save(self, path: str | Path, frames: int | None = None) -> None:
+    def save(
+        self,
+        path: str | Path,
+        frames: int | None = None,
+        *,
+        at: Sequence[int] | None = None,
+        stride: int | None = None,
+        cmap: str | None = None,
+        opacity: float | None = None,
+    ) -> None:
         """
         :param path: It ends in .png, .pdf, .svg, .gif, .mp4, .html or .npz.
         :param frames: How many steps a .png, .pdf or .svg shows.
+        :param at: Which steps it shows.
+        :param stride: Show the last steps, this far apart. A video shows every step of this many.
+        :param cmap: A matplotlib colour map's name, or ``"red"`` for the self-attention paper's overlay.
+        :param opacity: Of a map over a frame, from 0 to 1.
         """
-        path, suffix = Path(path), Path(path).suffix.lower()
-        default_steps(path, len(self.moments) if isinstance(self.moments, list) else None)
+        path, suffix, look = Path(path), Path(path).suffix.lower(), Look(frames, at, stride, cmap, opacity)
+        default_steps(path, len(self.moments) if isinstance(self.moments, list) else None, look)
         with atomic(path) as partial:
             if suffix == ".png":
-                strip(self.agents, self.moments, frames).save(partial, "png")
+                to_image(strip(self.agents, self.moments, look)).save(partial, "png")
             elif suffix in STILLS:
-                self.figure(frames).savefig(partial, format=suffix[1:])
+                to_figure(strip(self.agents, self.moments, look)).savefig(partial, format=suffix[1:])
             elif suffix == ".html":
-                write_page(partial, self.env_id, self.agents, self.moments)
+                write_page(partial, self.env_id, self.agents, self.moments, look)
             elif suffix == ".npz":
                 with partial.open("wb") as file:
                     np.savez_compressed(file, allow_pickle=False, **self.arrays)
             else:
-                write_video(partial, self.agents, self.moments)
+                write_video(partial, self.agents, self.moments, look)
 
-    def figure(self, frames: int | None = None) -> Figure:
-        """The picture of a .png file, as a matplotlib figure."""
-        picture = strip(self.agents, self.moments, frames)
-        figure = Figure((picture.width / _DPI, picture.height / _DPI), _DPI)
-        axes = figure.add_axes((0, 0, 1, 1))
-        axes.imshow(np.asarray(picture), interpolation="none")
-        axes.set_axis_off()
-        return figure
+    def figure(
+        self,
+        frames: int | None = None,
+        *,
+        at: Sequence[int] | None = None,
+        stride: int | None = None,
+        cmap: str | None = None,
+        opacity: float | None = None,
+    ) -> PaperFigure:
+        """The picture that :meth:`save` writes, as a matplotlib figure."""
+        return to_figure(strip(self.agents, self.moments, Look(frames, at, stride, cmap, opacity)))
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -110,5 +131,5 @@ class Episode:
 
     def _repr_png_(self) -> bytes:
         """For notebooks."""
-        strip(self.agents, self.moments, None).save(buffer := io.BytesIO(), "png")
+        to_image(strip(self.agents, self.moments, Look())).save(buffer := io.BytesIO(), "png")
         return buffer.getvalue()

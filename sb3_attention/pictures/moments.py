@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,15 +12,29 @@ from sb3_attention.errors import InputError
 MAX_ACTIONS, MAX_INPUTS = 64, 512
 
 
+class Kind(NamedTuple):
+    """
+    What a method's maps are, for one agent and target.
+
+    :param name: Their key in ``LEGENDS``.
+    :param by_action: Whether each action has its own.
+    :param by_row: Whether they give each row of the observation one weight.
+    """
+
+    name: str
+    by_action: bool
+    by_row: bool = False
+
+
 @dataclass(frozen=True)
 class About:
     """
     What holds for one agent throughout an episode.
 
     :param action: The action to explain. ``None`` is the likeliest.
-    :param rows: If the method gives whole rows of the observation one weight, their names.
+    :param rows: Their names, like ``columns``, if the observation is a table.
     :param unit: Whether ``preferences`` are probabilities, Q-values or the means of continuous actions.
-    :param gates: If the method draws a gate's weights: whether each action has its own.
+    :param kinds: By target and method, the maps that can be drawn.
     :param fits_screen: Whether the observation shows the same view as the screen, so that a map may be drawn on that.
     """
 
@@ -31,18 +45,35 @@ class About:
     actions: list[str]
     inputs: list[str]
     rows: list[str]
+    columns: list[str]
     unit: Literal["p", "Q", "mean"]
     is_image: bool
+    is_grid: bool
     is_discrete: bool
-    gates: Literal["each", "shared"] | None
+    kinds: dict[tuple[str, str], Kind]
     per_frame: bool
     difference: bool
     fits_screen: bool
     colour: bool
 
+    @property
+    def kind(self) -> Kind:
+        return self.kinds[self.target, self.method]
+
+    def name_of(self, action: np.ndarray) -> str:
+        if self.is_discrete:
+            return self.actions[int(action)]
+        parts = [f"{float(part):.3g}" for part in np.ravel(action)]
+        is_named = len(parts) == len(self.actions)
+        return (
+            ", ".join(f"{name}: {part}" for name, part in zip(self.actions, parts, strict=True))
+            if is_named
+            else ", ".join(parts)
+        )
+
     def check_legible(self) -> None:
         """For the pictures that show every action and input."""
-        if len(self.actions) > MAX_ACTIONS or len(self.rows or self.inputs) > MAX_INPUTS:
+        if len(self.actions) > MAX_ACTIONS or max(len(self.rows or self.inputs), len(self.columns)) > MAX_INPUTS:
             raise InputError(f"A picture holds at most {MAX_ACTIONS} actions and {MAX_INPUTS} inputs. Write an .npz file.")
 
 
@@ -63,7 +94,12 @@ class Explained(Protocol):
     def value(self) -> float: ...
 
     @property
-    def saliency(self) -> np.ndarray: ...
+    def saliency(self) -> np.ndarray:
+        """The chosen map, at the size of the input and unscaled."""
+
+    @property
+    def padding(self) -> np.ndarray | None:
+        """Which rows of a table the attention takes for padding, if it says."""
 
     @property
     def attention(self) -> dict[str, np.ndarray]: ...
@@ -71,14 +107,6 @@ class Explained(Protocol):
     @property
     def blocks(self) -> dict[str, np.ndarray]:
         """[h, w, h, w] for each self-attention over a map: what each position attends to."""
-
-    @property
-    def methods(self) -> dict[str, list[str]]:
-        """By target, the methods that :meth:`maps` takes."""
-
-    @property
-    def quick_methods(self) -> dict[str, list[str]]:
-        """Those that are chosen, or cost little."""
 
     def maps(self, target: str, method: str) -> np.ndarray:
         """A map for each action, or one for the value, at the method's own size and unscaled."""
@@ -93,21 +121,15 @@ class Seen:
     preferences: np.ndarray
     value: float
     saliency: np.ndarray
+    padding: np.ndarray | None
     attention: dict[str, np.ndarray]
     blocks: dict[str, np.ndarray]
-    methods: dict[str, list[str]]
     stored: dict[tuple[str, str], np.ndarray]
 
     @classmethod
-    def kept(cls, live: Explained) -> "Seen":
-        methods = live.quick_methods
-        stored = {(target, method): live.maps(target, method) for target in methods for method in methods[target]}
-        shown = (live.observation, live.frames, live.preferences, live.value, live.saliency)
-        return cls(*shown, live.attention, live.blocks, methods, stored)
-
-    @property
-    def quick_methods(self) -> dict[str, list[str]]:
-        return self.methods
+    def kept(cls, about: About, live: Explained) -> "Seen":
+        shown = (live.observation, live.frames, live.preferences, live.value, live.saliency, live.padding)
+        return cls(*shown, live.attention, live.blocks, {key: live.maps(*key) for key in about.kinds})
 
     def maps(self, target: str, method: str) -> np.ndarray:
         return self.stored[target, method]
@@ -121,6 +143,7 @@ class Moment:
     screen: np.ndarray | None
     action: np.ndarray
     reward: float
+    return_so_far: float
     game_over: bool
     agents: Sequence[Explained]
 
@@ -128,8 +151,10 @@ class Moment:
 def arrays_of(moment: Moment, agents: Sequence[About]) -> dict[str, np.ndarray]:
     """One step of each array in the NPZ file."""
     found = {"screen": moment.screen, "action": moment.action, "reward": moment.reward, "game_over": moment.game_over}
+    found["return_so_far"] = moment.return_so_far
     for index, (about, seen) in enumerate(zip(agents, moment.agents, strict=True)):
-        own = seen.attention | {"observation": seen.observation, "saliency": seen.saliency, "value": np.array(seen.value)}
+        saliency = (unscaled := seen.saliency) / unscaled.max().clip(np.float32(1e-30))
+        own = seen.attention | {"observation": seen.observation, "saliency": saliency, "value": np.array(seen.value)}
         own[{"p": "probabilities", "Q": "q_values", "mean": "means"}[about.unit]] = seen.preferences
         found |= {f"{name}_{index}" if len(agents) > 1 else name: values for name, values in own.items()}
     return {name: np.asarray(values) for name, values in found.items() if values is not None}

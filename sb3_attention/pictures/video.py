@@ -1,14 +1,16 @@
 """GIF and MP4. Frames go straight to ffmpeg, so memory does not grow with the length."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import imageio_ffmpeg
-from PIL import ImageOps
 
 from sb3_attention.pictures import canvas, views
+from sb3_attention.pictures.look import Look
 from sb3_attention.pictures.moments import About, Moment
+from sb3_attention.pictures.render import to_image
 
 _GIF = {
     "codec": "gif",
@@ -20,16 +22,12 @@ _GIF = {
 }
 
 
-def write_video(path: Path, agents: Sequence[About], moments: Iterable[Moment]) -> None:
+def write_video(path: Path, agents: Sequence[About], moments: Iterable[Moment], look: Look) -> None:
     with contextlib.ExitStack() as stack:
         writer = None
-        for moment in moments:
-            pairs = zip(agents, moment.agents, strict=True)
-            joined = canvas.row(
-                [canvas.captioned(views.draw(about, moment, seen), views.title(about)) for about, seen in pairs]
-            )
-            # H.264 needs even sides.
-            frame = ImageOps.expand(joined, (4, 4, 4 + joined.width % 2, 4 + joined.height % 2), "white")
+        for moment in itertools.islice(moments, 0, None, look.stride):
+            panels = [views.panel(agents, index, [moment], look) for index in range(len(agents))]
+            frame = to_image(canvas.framed(canvas.row(panels, down=0)))
             if writer is None:
                 settings = _GIF if path.suffix.lower() == ".gif" else {"quality": 7}
                 fps = 15 if agents[0].is_image else 25

@@ -1,99 +1,159 @@
-"""The pictures of one step: a map on a frame, a map for each stacked frame, each action's gates, or a matrix."""
+"""One agent's picture of some steps, with a colour bar: maps on frames, each action's weights, a matrix, or tokens."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
-from sb3_attention.pictures import canvas
+from sb3_attention.pictures import canvas, colours, screens, tables
 from sb3_attention.pictures.canvas import Picture
+from sb3_attention.pictures.colours import Scale
+from sb3_attention.pictures.legends import DIFFERENCE, LEGENDS
+from sb3_attention.pictures.look import Look
 from sb3_attention.pictures.moments import About, Explained, Moment
 
 TILE = 252
 
 
-def title(about: About) -> str:
-    return f"{about.label}: {about.method}"
+def is_tile(about: About) -> bool:
+    """Whether a step is one frame, so that several go in a row."""
+    return about.is_image and not about.per_frame and not _shows_every_gate(about)
 
 
-def shows_every_gate(about: About) -> bool:
-    return about.gates is not None and about.action is None
+def _shows_every_gate(about: About) -> bool:
+    return about.kind.name == "weights" and about.kind.by_action and about.action is None
 
 
-def draw(about: About, moment: Moment, seen: Explained) -> Picture:
-    frames = seen.frames
-    if frames is None:
-        return _matrix(about, moment, seen)
-    backdrop = (
-        canvas.backdrop(moment.screen, 420)
-        if about.colour and moment.screen is not None
-        else canvas.backdrop(frames[-1], TILE)
-    )
-    if shows_every_gate(about):
-        return _gates(about, moment, seen, backdrop)
-    saliency, caption = canvas.stretched(seen.saliency), f"step {moment.index}, {_subject(about, seen)}"
-    if not about.per_frame:
-        # A bright red sprite would hide the map, so the colour screen is dimmed.
-        return canvas.captioned(canvas.in_red(backdrop, saliency, 0.6 if about.colour else 1), caption)
-    shares = saliency.sum(axis=(1, 2)) / (saliency.sum() or 1)
-    tiles = [
-        canvas.captioned(
-            canvas.in_red(canvas.backdrop(frame, TILE), values),
-            f"frame t{index + 1 - len(frames) or ''}: {share:.0%} of the map",
-        )
-        for index, (frame, values, share) in enumerate(zip(frames, saliency, shares, strict=True))
+def panel(agents: Sequence[About], index: int, moments: Sequence[Moment], look: Look) -> Picture:
+    """The steps share one scale, except in red, where each has its own, as in the paper."""
+    about, steps = agents[index], [(moment, moment.agents[index]) for moment in moments]
+    on_frames = about.is_image and not _shows_every_gate(about)
+    maps = [seen.saliency if on_frames else _per_action(about, seen) for _, seen in steps]
+    each_alone = look.cmap == colours.RED and about.is_image and not about.difference and len(steps) > 1
+    shared = Scale.of(np.stack(maps), look.cmap, about.difference and not on_frames, from_zero=not about.is_image)
+    view = _frames if on_frames else _gates if about.is_image else _tokens if about.rows else _matrix
+    pictures = [
+        view(about, moment, seen, values, Scale.of(values, look.cmap) if each_alone else shared, look)
+        for (moment, seen), values in zip(steps, maps, strict=True)
     ]
-    return canvas.captioned(canvas.row(tiles), caption)
+    whole = canvas.row(pictures) if is_tile(about) else canvas.column(pictures, 2 * canvas.GAP)
+    legend = LEGENDS[about.kind.name]
+    unit = DIFFERENCE.format(legend.unit) if shared.signed else legend.unit
+    bar = shared.bar(unit, whole.width, ("a step's weakest", "its strongest") if each_alone else None)
+    return canvas.column([canvas.text(f"{about.label}: {legend.title}", whole.width, 30, 21), whole, bar], 4)
+
+
+def _happened(about: About, moment: Moment) -> str:
+    return f"step {moment.index}, took {about.name_of(moment.action)}" if about.is_discrete else f"step {moment.index}"
 
 
 def _subject(about: About, seen: Explained) -> str:
     if about.target == "value":
-        return f"value {seen.value:.2f}"
+        return f"value {tables.brief(seen.value)}"
     if about.action is None and not about.is_discrete:
         return "the whole action"
     return _named(about, seen)[int(seen.preferences.argmax()) if about.action is None else about.action]
 
 
 def _named(about: About, seen: Explained) -> list[str]:
-    return [f"{name} ({about.unit} {number:.2f})" for name, number in zip(about.actions, seen.preferences, strict=True)]
+    pairs = zip(about.actions, seen.preferences, strict=True)
+    return [f"{name} ({about.unit}\N{NO-BREAK SPACE}{tables.brief(number)})" for name, number in pairs]
 
 
-def _per_action(about: About, seen: Explained) -> tuple[np.ndarray, list[str], canvas.Scale, str]:
-    """A map for each action, their names, and a colour scale with its title."""
+def _askers(about: About, seen: Explained) -> list[str]:
+    """Whom each of ``_per_action``'s maps belongs to."""
+    return (
+        [_subject(about, seen)]
+        if about.target == "value"
+        else _named(about, seen)
+        if about.kind.by_action
+        else ["all actions"]
+    )
+
+
+def _per_action(about: About, seen: Explained) -> np.ndarray:
     about.check_legible()
-    values, rows = seen.maps(about.target, about.method), _named(about, seen)
-    if about.target == "value":
-        rows = [_subject(about, seen)]
-    elif about.method == "attention" and about.gates != "each":
-        values, rows = values[:1], ["all actions"]
-    name = "weight" if about.gates else "attention received" if about.method == "attention" else "change in score"
-    if about.difference:
-        values, name = values - values.mean(axis=0), "weight minus the actions' mean"
-    return values, rows, canvas.Scale(values, about.difference), name
+    if about.rows and not about.kind.by_row:
+        return seen.saliency.reshape(len(about.rows), -1)
+    values = seen.maps(about.target, about.method)[: len(_askers(about, seen))]
+    return values - values.mean(axis=0) if about.difference else values
 
 
-def _gates(about: About, moment: Moment, seen: Explained, frame: Picture) -> Picture:
-    values, rows, scale, name = _per_action(about, seen)
-    tiles = [canvas.captioned(frame, f"step {moment.index}")]
-    for gates, caption in zip(values, rows, strict=True):
-        tiles.append(canvas.captioned(Image.blend(frame, scale.paint(gates, frame.size), 0.65), caption))
-    across = math.ceil(len(tiles) / math.ceil(len(tiles) / 5))
-    grid = [canvas.row(tiles[start : start + across]) for start in range(0, len(tiles), across)]
-    return canvas.column([*grid, scale.bar(name)])
+def _overlay(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, look: Look) -> Picture:
+    assert seen.frames is not None
+    frame, height = (moment.screen, 420) if about.colour and moment.screen is not None else (seen.frames[-1], TILE)
+    is_smooth = not about.is_grid and values.shape == seen.frames[-1].shape
+    return colours.overlay(frame, values, scale, look.opacity, height, is_smooth)
 
 
-def _matrix(about: About, moment: Moment, seen: Explained) -> Picture:
-    values, rows, scale, name = _per_action(about, seen)
-    if about.rows:
-        values = values[:, :: len(about.inputs) // len(about.rows)]
-    parts = [canvas.matrix(values, scale, rows, about.rows or about.inputs), scale.bar(name)]
-    if moment.screen is not None:
-        return canvas.row(
-            [canvas.captioned(canvas.backdrop(moment.screen, 230), f"step {moment.index}"), canvas.column(parts, 2)]
+def _other_view(about: About, moment: Moment) -> list[Picture]:
+    """A grid of codes means little without the screen."""
+    return [screens.shown(moment.screen, TILE)] if about.is_grid and moment.screen is not None else []
+
+
+def _frames(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, look: Look) -> Picture:
+    subject = f"map for {_subject(about, seen)}" if about.kind.by_action or about.target == "value" else "map for all actions"
+    if not about.per_frame:
+        tile = canvas.captioned(_overlay(about, moment, seen, values, scale, look), subject)
+        return canvas.captioned(canvas.column([*_other_view(about, moment), tile], 1), _happened(about, moment))
+    assert seen.frames is not None
+    shares = values.sum(axis=(1, 2)) / (values.sum() or 1)
+    tiles = [
+        canvas.captioned(
+            colours.overlay(frame, own, scale, look.opacity, TILE, not about.is_grid),
+            f"frame t{index + 1 - len(values) or ''}: {share:.0%} of the map",
         )
-    # With no screen, the observation itself shows the situation.
-    observation = seen.observation.reshape(len(about.rows) or -1, -1 if about.rows else 1).T.astype(float)
-    if observation.size == len(about.inputs):
-        columns = [name.removeprefix(f"{about.rows[0]}, ") for name in about.inputs[: len(observation)]] if about.rows else []
-        parts.insert(0, canvas.cells(observation, canvas.Scale(observation, centred=True), columns or ["observation"]))
-    return canvas.row([canvas.text(f"step {moment.index}", 90), canvas.column(parts, 2)])
+        for index, (frame, own, share) in enumerate(zip(seen.frames, values, shares, strict=True))
+    ]
+    return canvas.captioned(canvas.row(tiles), f"{_happened(about, moment)}; {subject}")
+
+
+def _gates(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, look: Look) -> Picture:
+    assert seen.frames is not None
+    maps = [_overlay(about, moment, seen, own, scale, look) for own in values]
+    bare = moment.screen if (about.colour or about.is_grid) and moment.screen is not None else seen.frames[-1]
+    tiles = [canvas.captioned(screens.shown(bare, maps[0].height), _happened(about, moment))]
+    tiles += [canvas.captioned(*pair) for pair in zip(maps, _askers(about, seen), strict=True)]
+    across = math.ceil(len(tiles) / math.ceil(len(tiles) / 5))
+    return canvas.column([canvas.row(tiles[start : start + across]) for start in range(0, len(tiles), across)])
+
+
+def _matrix(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, _: Look) -> Picture:
+    names, parts = _askers(about, seen), [tables.cells(values, scale, 42)]
+    labels = [tables.names_down(names, tables.room_for([*about.actions, "value"]) + 90, 42)]
+    if moment.screen is None and seen.observation.size == len(about.inputs):
+        # With no screen, the observation itself shows the situation.
+        observation = seen.observation.reshape(1, -1).astype(float)
+        parts.insert(0, tables.cells(observation, Scale.of(observation, signed=True), 30))
+        labels.insert(0, tables.names_down(["observation"], 110, 30))
+    parts.append(tables.names_across(about.inputs, tables.cell_width(len(about.inputs)), below=True))
+    return _beside_screen(about, moment, canvas.row([canvas.column(labels, 4, 1), canvas.column(parts, 4)], down=0))
+
+
+def _tokens(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, _: Look) -> Picture:
+    """Each row's name and numbers, and then the weight that each action gives it, or a map over its own columns."""
+    count, padding = len(about.rows), seen.padding
+    if about.kind.by_row:
+        values, headings, title = values[:, :: len(about.columns)].T, _askers(about, seen), "weight from each action"
+    else:
+        headings, title = about.columns, f"map for {_subject(about, seen)}"
+    if len(headings) > tables.ROOMY and about.kind.by_row:
+        # Turned names take room by their length, which must not change in a video.
+        headings = about.actions
+    numbers = seen.observation.reshape(count, -1)[:, : tables.ROOMY].astype(float)
+    shown = about.columns[: tables.ROOMY]
+    left = canvas.column([tables.names_across(shown, 58, below=False), tables.cells(numbers, None, 24, padding)], 2)
+    names = tables.names_across(headings, tables.cell_width(len(headings)), below=False)
+    right = canvas.column([names, tables.cells(values, scale, 24, padding)], 2)
+    about_left = "observation" + f" (first {len(shown)} columns)" * (len(shown) < len(about.columns))
+    about_right = title if about.kind.by_action or not about.kind.by_row else "weight"
+    parts = [tables.names_down(about.rows, tables.room_for(about.rows), 24, padding)]
+    parts += [canvas.captioned(left, about_left), canvas.captioned(right, about_right)]
+    return _beside_screen(about, moment, canvas.row(parts, down=1))
+
+
+def _beside_screen(about: About, moment: Moment, table: Picture) -> Picture:
+    if moment.screen is None:
+        return canvas.captioned(table, _happened(about, moment))
+    height = min(230, 400 * moment.screen.shape[0] // moment.screen.shape[1])
+    return canvas.row([canvas.captioned(screens.shown(moment.screen, max(height, 1)), _happened(about, moment)), table])

@@ -9,32 +9,30 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from sb3_attention.explain import saliency
-from sb3_attention.pictures import canvas
 from tests.commands import cli, refusal
 
 PACMAN, LANDER = "MsPacmanNoFrameskip-v4", "LunarLander-v3"
 
 
-def test_the_map_goes_into_the_red_channel_of_the_newest_frame(trained, tmp_path):
+@pytest.mark.slow
+def test_the_arrays_are_the_functions(trained, tmp_path):
     run = trained("asf", PACMAN)
-    for name in ("a.png", "a.npz"):
-        cli("explain", run, "-o", tmp_path / name, "--steps", 6, "--frames", 1, "--method", "hires-cam")
+    cli("explain", run, "-o", tmp_path / "a.npz", "--steps", 6, "--method", "hires-cam")
     arrays = np.load(tmp_path / "a.npz")
     assert arrays["screen"].shape == (6, 210, 160, 3) and arrays["focus"].shape == (6, 9, 7, 7)
     assert arrays["action_names"][1] == "UP" and np.allclose(arrays["probabilities"].sum(axis=1), 1)
     expected = saliency(PPO.load(run / f"{PACMAN}.zip"), arrays["observation"], method="hires-cam")
     np.testing.assert_allclose(arrays["saliency"], expected, atol=1e-4)
-    tile = np.asarray(Image.open(tmp_path / "a.png"))[-260:-8, 8:260][1::3, 1::3].astype(int)
-    grey = arrays["observation"][-1, -1]
-    assert np.array_equal(tile[..., 1], grey) and np.array_equal(tile[..., 2], grey)
-    np.testing.assert_allclose(
-        tile[..., 0], (grey + 255 * (expected[-1] - expected[-1].min()) / np.ptp(expected[-1])).clip(0, 255), atol=1.5
-    )
 
 
 @pytest.mark.parametrize(
     "flags, tiles",
-    [([], 5), (["--difference"], 5), (["--per-frame", "--frames", 1], 4), (["--target", "value", "--frames", 2], 2)],
+    [
+        ([], 5),
+        (["--difference"], 5),
+        (["--per-frame", "--frames", 1], 4),
+        (["--target", "value", "--at", 0, 3, "--cmap", "red"], 2),
+    ],
 )
 @pytest.mark.slow
 def test_layouts(trained, tmp_path, flags, tiles):
@@ -42,19 +40,12 @@ def test_layouts(trained, tmp_path, flags, tiles):
     assert Image.open(tmp_path / "a.png").width == tiles * 260 + 8
 
 
-def test_a_matrix_has_a_row_for_each_action():
-    values = np.array([[0.0, 0.0, 0.0], [0.0, 0.0, 1.0]])
-    picture = canvas.matrix(values, canvas.Scale(values, centred=False), ["a", "b"], ["x", "y", "z"])
-    corners = np.asarray(picture)[2:92:46, 192::76]
-    assert np.array_equal((corners == (253, 231, 36)).all(axis=2), values == 1)
-
-
 @pytest.mark.parametrize("suffix", ["gif", "MP4"])
 @pytest.mark.parametrize("runs", [[("asf", LANDER)], [("san", PACMAN), ("asf", PACMAN)]])
 @pytest.mark.slow
-def test_videos_have_a_frame_for_each_step(trained, tmp_path, suffix, runs):
+def test_videos_have_a_frame_for_each_stride(trained, tmp_path, suffix, runs):
     path = tmp_path / "é x" / f"-a.{suffix}"
-    cli("explain", *(trained(*run) for run in runs), "-o", path, "--steps", 7, "--colour")
+    cli("explain", *(trained(*run) for run in runs), "-o", path, "--steps", 13, "--stride", 2, "--colour")
     assert imageio_ffmpeg.count_frames_and_secs(str(path))[0] == 7
     assert list(path.parent.iterdir()) == [path]
 
@@ -83,7 +74,7 @@ def test_a_lone_model_needs_its_environment(trained, tmp_path):
     "output, flags, message",
     [
         ("a.jpg", [], ".png, .gif"),
-        ("a.html", ["--steps", 1001], "at most 1,000 steps"),
+        ("a.html", ["--steps", 10001], "at most 10,000 steps"),
         ("a.npz", ["--steps", "1e9"], "at most 2,000 steps"),
         ("a.mp4", ["--method", "grad-cam"], "Use 'perturbation' or 'attention'"),
         ("a.mp4", ["--env", "CartPole-v1"], "trained on LunarLander-v3"),

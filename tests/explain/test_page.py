@@ -1,63 +1,210 @@
+"""The episode page in a real browser. The `page` fixture runs each test at two widths."""
+
+import copy
+import dataclasses
+import functools
+import io
+import json
 import re
 
+import gymnasium as gym
+import matplotlib
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
+from stable_baselines3 import PPO
 
-from tests.commands import cli
-from tests.explain.test_command import LANDER, PACMAN
+from sb3_attention import ASFPolicy, load_agent
+from sb3_attention.explain import record
+from tests import equations
+from tests.browser import AWKWARD_NAMES, assert_fits
+from tests.commands import ROOT, cli, needs_box2d
+from tests.envs import Noise, floats
+from tests.explain.test_command import PACMAN
+from tests.policies.helpers import small_model
 
 pytestmark = pytest.mark.slow
 
 
-def test_slider_keys_choices_and_click(trained, tmp_path, page):
-    runs = [trained("san", PACMAN), trained("asf", PACMAN)]
-    for name in ("a.html", "a.npz"):
-        cli("explain", *runs, "-o", tmp_path / name, "--steps", 4)
-    arrays = np.load(tmp_path / "a.npz")
-    page.goto((tmp_path / "a.html").as_uri())
-    notes, picture = page.locator(".note"), page.locator(".picture").first
+@pytest.fixture
+def opened(page, tmp_path):
+    def open_page(episode, **look):
+        episode.save(tmp_path / "a.html", **look)
+        page.goto((tmp_path / "a.html").as_uri())
+        expect(page.locator("#step")).to_contain_text("step 0 ")
+        assert_fits(page)
 
+    return open_page
+
+
+@functools.cache
+def pacman(*runs):
+    return record(*zip(*map(load_agent, runs), strict=True), 4)
+
+
+def press(page, locator, across=0.5, down=0.5):
+    """With a finger on the phone, and the mouse on the laptop."""
+    box = locator.bounding_box()
+    (locator.tap if page.viewport_size["width"] < 500 else locator.click)(
+        position={"x": across * box["width"], "y": down * box["height"]}
+    )
+
+
+def at_step(page, step):
+    expect(page.locator("#step")).to_contain_text(f"step {step} ")
+
+
+def numbers(locator):
+    return [float(text) for text in locator.all_text_contents()]
+
+
+def stored(path):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', path.read_text(encoding="utf-8"))[1])
+
+
+def test_each_step_says_what_happened_and_the_timeline_leads_there(page, opened):
+    model = PPO(ASFPolicy, "CartPole-v1", seed=0)
+    episode = record(model, gym.make("CartPole-v1", max_episode_steps=5), 12, deterministic=False)
+    opened(episode)
+    assert page.locator(".end").count() == 2
+    expect(page.locator("#cut")).to_contain_text(re.compile(r"stops at step 11.*--steps", re.DOTALL))
+    for step, so_far in [(7, 3), (4, 5), (5, 1)]:
+        press(page, page.locator("#timeline"), (step + 0.5) / 12)
+        at_step(page, step)
+        expect(page.locator("#facts dd")).to_contain_text(
+            [["push left", "push right"][episode["action"][step]], "1", str(so_far)]
+        )
+        assert page.locator("#ends").is_visible() == (step == 4)
+        assert numbers(page.locator(".value")) == pytest.approx([episode["value"][step]], rel=1e-3)
+        assert numbers(page.locator("td.cell")) == pytest.approx(episode["focus"][step].T.ravel(), abs=0.0051)
+        assert numbers(page.locator("td.number")) == pytest.approx(episode["observation"][step], abs=0.0051)
+    for key, step in [("ArrowRight", 6), ("Shift+ArrowLeft", 0), ("Shift+ArrowRight", 10), (" ", 11)]:
+        page.keyboard.press(key)
+        at_step(page, step)
+    press(page, page.locator("#back"))
+    at_step(page, 10)
+
+
+def test_the_likeliest_action_is_not_lost_in_rounding(page, opened):
+    episode = record(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 1)
+    episode.moments[0].agents[0].preferences = np.float32([0.5 - 1e-7, 0.5 + 1e-7])
+    opened(episode)
+    expect(page.locator(".explained")).to_have_text(["push right"] * 2)
+
+
+def test_maps_have_a_colour_bar_and_a_sentence(trained, page, opened):
+    episode = pacman(trained("san", PACMAN), trained("asf", PACMAN))
+    opened(episode, cmap="inferno", opacity=1)
+    page.locator("#time").fill("2")
+    at_step(page, 2)
+    page.locator(".method").last.select_option("attention")
+    page.select_option("#explain", label="LEFT")
+    expect(page.locator(".note").last).to_contain_text("for LEFT")
+    expect(page.locator(".method option:checked")).to_have_text(["Self-attention received", "Attention"])
+    expect(page.locator(".sentence")).to_contain_text(["does not show"] * 2)
+    gates = episode["focus_1"][2, 3].astype(float)
+    assert numbers(page.locator(".low, .high"))[2:] == pytest.approx([gates.min(), gates.max()], abs=np.ptp(gates) / 50)
+    expected = matplotlib.colormaps["inferno"]((gates - gates.min()) / np.ptp(gates), bytes=True)[..., :3]
+    np.testing.assert_allclose(cells_of(page.locator(".picture").last, 7), expected, atol=6)
+    page.select_option("#explain", "value")
+    expect(page.locator(".note").last).to_contain_text("no such map for the value")
+
+
+def cells_of(picture, side):
+    """The colour in the middle of each cell."""
+    shot = np.asarray(Image.open(io.BytesIO(picture.screenshot())).convert("RGB"), int)
+    down, across = (((np.arange(side) + 0.5) * length / side).astype(int) for length in shot.shape[:2])
+    return shot[down][:, across]
+
+
+def test_a_positions_map_is_readable_even_if_nearly_uniform(trained, page, opened):
+    episode = copy.deepcopy(pacman(trained("san", PACMAN), trained("asf", PACMAN)))
+    weights = episode.moments[0].agents[0].blocks["conv1"]
+    weights[:] = (1 + 0.01 * np.random.default_rng(0).random(weights.shape)) / 400
+    opened(episode, opacity=1)
+    picture, note = page.locator(".picture").first, page.locator(".note").first
+    press(page, picture, 5.5 / 20, 2.5 / 20)
+    expect(note).to_contain_text("row 2, column 5: 1 to 1.01 times the uniform")
+    expected = matplotlib.colormaps["viridis"]((weights[2, 5] - weights[2, 5].min()) / np.ptp(weights[2, 5]), bytes=True)
+    np.testing.assert_allclose(cells_of(picture, 20), expected[..., :3], atol=12)
+    page.keyboard.press("Escape")
+    expect(note).to_contain_text("Click a position")
+    # The same without a pointer.
+    page.locator(".method").first.press("End")
+    page.locator(".row").first.press("ArrowUp")
+    expect(note).to_contain_text("row 3, column 5")
+
+
+def test_the_weights_behind_a_click_are_thinned_out_past_a_size(trained, page, opened, monkeypatch):
+    monkeypatch.setattr("sb3_attention.pictures.page.MAX_BLOCK_BYTES", 380_000)
+    episode = pacman(trained("san", PACMAN), trained("asf", PACMAN))
+    opened(episode)
     page.locator("#time").fill("3")
-    expect(page.locator("#step")).to_have_text("step 3 of 3")
+    press(page, page.locator(".picture").first)
+    expect(page.locator(".note").first).to_contain_text("for steps 0, 2, 4 and so on")
+    at_step(page, 2)
     page.keyboard.press("ArrowLeft")
-    expect(page.locator("#step")).to_have_text("step 2 of 3")
-
-    before = picture.screenshot()
-    page.select_option("#method", "attention")
-    page.select_option("#action", label="LEFT")
-    expect(notes.last).to_contain_text("attention for LEFT")
-    assert picture.screenshot() != before
-    assert number(notes.last, "Full red is") == pytest.approx(arrays["focus_1"][2, 3].max(), rel=0.01)
-
-    picture.click(position={"x": 115, "y": 52})
-    expect(notes.first).to_contain_text("row 2, column 5")
-    assert number(notes.first, "a weight of") == pytest.approx(arrays["conv1_0"][2, 45].max(), rel=0.01)
-
-    page.select_option("#action", "value")
-    expect(notes.last).to_have_text("This policy has no such map.")
-    page.click("#play")
-    expect(page.locator("#step")).not_to_have_text("step 2 of 3")
+    at_step(page, 0)
 
 
-def test_the_weights_behind_a_click_are_thinned_out_past_a_size(trained, tmp_path, page, monkeypatch):
-    monkeypatch.setattr("sb3_attention.pictures.page.MAX_BLOCK_BYTES", 1)
-    cli("explain", trained("san", PACMAN), "-o", tmp_path / "a.html", "--steps", 3)
-    page.goto((tmp_path / "a.html").as_uri())
-    page.locator(".picture").click(position={"x": 115, "y": 52})
-    expect(page.locator(".note")).to_contain_text("row 2, column 5")
-    page.keyboard.press("ArrowRight")
-    expect(page.locator(".note")).to_contain_text("for steps 0, 4, 8 and so on")
+@pytest.mark.parametrize("env, options", [("NearestKind-v0", {}), ("JobOrder-v0", dict(pointer=True))])
+def test_tokens_show_their_rows_numbers_and_padding(env, options, page, opened):
+    def make():
+        return gym.make(f"sb3_attention.envs:{env}", render_mode="rgb_array")
+
+    model = small_model("ppo", "action-queries", env=make(), tokens="entities", **options)
+    equations.scrambled(model.policy, 0.2).float()
+    names = [f"thing {letter}" for letter in "abcdefghijkl"][: model.observation_space.shape[0]]
+    episode = record(model, make(), row_names=names, seed=1)
+    opened(episode)
+    expect(page.locator("#cut")).to_have_count(0)
+    page.locator("#time").fill("3")
+    at_step(page, 3)
+    present = episode["observation"][3].any(axis=1)
+    assert 0 < present.sum() < len(present)
+    expect(page.locator(".padding th")).to_have_text(np.array(names)[~present].tolist())
+    assert numbers(page.locator("td.cell")) == pytest.approx(episode["queries"][3].T[present].ravel(), abs=0.0051)
+    shown = numbers(page.locator("tr:not(.padding) td.number"))
+    assert shown == pytest.approx(episode["observation"][3][present].ravel(), abs=0.0051)
+    assert page.locator(".scroller").evaluate("table => table.scrollWidth <= table.clientWidth")
+    page.locator(".method").select_option("perturbation")
+    expect(page.locator("td.cell")).to_have_count(len(shown))
 
 
-def number(note, before):
-    return float(re.search(before + r" (\d+\.?\d*)", note.inner_text())[1])
-
-
-def test_names_stay_text(trained, tmp_path, page):
-    names = ["</script><script>boom()</script>", "<img src=x onerror=boom()>", "{{ 1 + 1 }}", "é&amp;"]
-    flags = ["--steps", 2, "--action-names", *names, "--state-names", *names, *names]
-    cli("explain", trained("asf", LANDER), "-o", tmp_path / "a.html", *flags)
-    page.goto((tmp_path / "a.html").as_uri())
+def test_names_stay_text_and_long_ones_fit(page, opened):
+    names = [
+        *AWKWARD_NAMES,
+        "</script><script>boom()</script>",
+        "<img src=x onerror=boom()>",
+        "{{ 1 + 1 }}",
+        "é&amp;" + "w" * 90,
+    ]
+    env = Noise(floats(8), gym.spaces.Discrete(8))
+    episode = record(PPO(ASFPolicy, copy.deepcopy(env)), env, action_names=names, state_names=names, labels=[names[5]])
+    opened(dataclasses.replace(episode, env_id=names[4]))
+    expect(page.locator("h1")).to_have_text(f"{names[4]}, played by {names[5]}")
     expect(page.locator(".bars th")).to_have_text(names)
-    expect(page.locator(".matrix th")).to_have_text(["", *names * 3])
+    expect(page.locator(".matrix th span")).to_have_text(names * 2)
+
+
+@needs_box2d
+def test_the_landers_page_reaches_the_landing(tmp_path):
+    cli("explain", ROOT / "benchmark_results/lunarlander/agent", "-o", tmp_path / "a.html")
+    steps = stored(tmp_path / "a.html")["steps"]
+    assert len(steps) > 200 and steps[-1]["ends"] and steps[-1]["reward"] == pytest.approx(100, abs=1e-3)
+
+
+def test_an_atari_page_counts_the_games_own_points_and_stays_small(trained, tmp_path):
+    cli("explain", trained("asf", PACMAN), "-o", tmp_path / "a.html", "--steps", 100)
+    steps = stored(tmp_path / "a.html")["steps"]
+    # A pellet is worth 10, and the agent is given 1.
+    assert {step["reward"] for step in steps} == {0, 10} and steps[-1]["return"] == sum(step["reward"] for step in steps)
+    assert len(json.dumps(steps)) / 100 < 25_000
+
+
+def test_a_page_that_grows_too_large_ends_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("sb3_attention.pictures.page.MAX_BYTES", 1)
+    with pytest.warns(UserWarning, match="ends after 1 steps"):
+        record(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 3).save(tmp_path / "a.html")
+    assert "A page holds no more" in (tmp_path / "a.html").read_text(encoding="utf-8")

@@ -7,6 +7,7 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_attention import ActionQueryPolicy, AttentionCallback, load_agent
 from sb3_attention.explain import attention, check, knocked_out, record, saliency
@@ -122,8 +123,35 @@ def test_an_agent_is_loaded_for_another_number_of_entities(algo, pointer, masked
     th.testing.assert_close(value(loaded, 5), value(model, 0))
 
 
+@pytest.mark.parametrize("remedy", [dict(norm_obs=False), dict(norm_obs_keys=["speed"])])
+def test_statistics_that_leave_the_entities_alone_fit_another_number(remedy, tmp_path):
+    def env(rows):
+        return Noise(spaces.Dict(cars=floats(rows, 3), speed=floats(2)))
+
+    statistics = VecNormalize(DummyVecEnv([lambda: env(4)]), **remedy)
+    small_model("ppo", "action-queries", env=statistics, tokens="entities").learn(8).save(tmp_path / "model.zip")
+    statistics.save(tmp_path / "statistics.pkl")
+    model, larger = load_agent(tmp_path / "model.zip", env(9), tmp_path / "statistics.pkl")
+    assert record(model, larger, 1)["observation"].shape == (1, 9, 3)
+
+
+def test_what_padding_holds_changes_no_figure_of_check():
+    def env(filler):
+        def masked(obs):
+            return obs | {"cars": np.where(obs["seen"][:, None], obs["cars"], np.float32(filler))}
+
+        space = spaces.Dict(cars=floats(6, 3), seen=spaces.MultiBinary(6))
+        space.seed(0)
+        return gym.wrappers.TransformObservation(Noise(space), masked, space)
+
+    model = small_model("ppo", "action-queries", env=env(0), tokens="entities", mask_key="seen", **SMALL)
+    equations.scrambled(model.policy, 0.5).float()
+    zeros, nans = (check(model, env(filler), 8, 2, deterministic=False).to_dict()["methods"] for filler in (0, np.nan))
+    assert zeros == nans and zeros["attention"]["area"] > 0
+
+
 @pytest.mark.parametrize("options, shape", [({}, (9, 3)), (dict(tokens="entities"), (9, 4))])
 def test_other_rows_or_columns_are_refused(options, shape, tmp_path):
     small_model("ppo", "action-queries", floats(4, 3), **options).save(tmp_path / "model.zip")
-    with pytest.raises(ValueError, match="does not fit"):
+    with pytest.raises(ValueError, match=r"does not fit.*tokens='entities'"):
         load_agent(tmp_path / "model.zip", Noise(floats(*shape)))

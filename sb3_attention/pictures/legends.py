@@ -1,0 +1,51 @@
+"""What each kind of map is called, and what it shows. "Attention" is only ever a weight that the network itself computes."""
+
+from typing import NamedTuple
+
+
+class Legend(NamedTuple):
+    """:param unit: The title of its colour bar."""
+
+    title: str
+    unit: str
+    sentence: str
+
+
+LEGENDS = {
+    "grad-cam": Legend(
+        "Grad-CAM",
+        "support for the score",
+        "Where the convolutions find features that on average raise the score; it does not show what lowers it.",
+    ),
+    "hires-cam": Legend(
+        "HiResCAM",
+        "support for the score",
+        "How much the features at each position raise the score; it does not show what lowers it.",
+    ),
+    "blur": Legend(
+        "Perturbation",
+        "change in the score",
+        "How far the score moves when one patch is blurred; it does not show which way, or if the choice would change.",
+    ),
+    "zero": Legend(
+        "Perturbation",
+        "change in the score",
+        "How far the score moves when one part is set to zero; it does not show which way, or if the choice would change.",
+    ),
+    "weights": Legend(
+        "Attention",
+        "attention weight",
+        "The weight that the network gives each part of its input; it does not show that the decision depends on that part.",
+    ),
+    "received": Legend(
+        "Self-attention received",
+        "mean weight received",
+        "How much weight each place gets from all places; it is the same for every action, and does not show what decided.",
+    ),
+    "position": Legend(
+        "Self-attention from one position",
+        "attention weight",
+        "The weight that the outlined position gives each other one; it does not show that the decision depends on them.",
+    ),
+}
+DIFFERENCE = "{} minus the actions' mean"

@@ -1,0 +1,177 @@
+"""PNG, PDF and SVG."""
+
+import copy
+import functools
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import gymnasium as gym
+import matplotlib
+import numpy as np
+import pytest
+from PIL import Image
+from stable_baselines3 import PPO
+
+from sb3_attention import ASFPolicy
+from sb3_attention.explain import check, record, record_to
+from sb3_attention.pictures.canvas import Pixels, Words
+from sb3_attention.pictures.colours import told_apart
+from sb3_attention.pictures.look import Look
+from sb3_attention.pictures.render import to_figure, to_image
+from sb3_attention.pictures.strip import strip
+from tests import equations
+from tests.browser import AWKWARD_NAMES
+from tests.envs import Noise, Quadrants, floats, pixels
+from tests.policies.helpers import small_model, small_ppo
+
+
+@functools.cache
+def quadrants(count=1, **options):
+    models = [small_ppo(name, Quadrants().observation_space, Quadrants().action_space) for name in ("asf", "san")[:count]]
+    return record(models, [Quadrants() for _ in models], 12, **options)
+
+
+def contents(episode, kind, **look):
+    marks = strip(episode.agents, episode.moments, Look(**look)).marks
+    return [mark.content for mark in marks if isinstance(mark.content, kind)]
+
+
+def texts(episode, **look):
+    return [words.text for words in contents(episode, Words, **look)]
+
+
+def svg_texts(path):
+    return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
+
+
+@pytest.mark.parametrize("cmap, opacity", [("red", None), ("red", 0.5), ("inferno", 0.25), (None, None)])
+def test_a_map_is_laid_over_the_newest_frame(cmap, opacity):
+    episode = quadrants(method="hires-cam")
+    tile, bar = (each.colours for each in contents(episode, Pixels, frames=1, cmap=cmap, opacity=opacity))
+    values, grey = episode["saliency"][-1], episode["observation"][-1, -1][..., None]
+    values = (values - values.min()) / np.ptp(values)
+    if cmap == "red":
+        expected = (grey + (opacity or 1) * values[..., None] * [255, 0, 0]).clip(0, 255)
+    else:
+        colours = matplotlib.colormaps[cmap or "viridis"]
+        expected = grey + (opacity or 0.5) * (255 * colours(values)[..., :3] - grey)
+        assert np.array_equal(bar[0, [0, -1]], colours([0.0, 1.0], bytes=True)[:, :3])
+    middles = ((np.arange(len(grey)) + 0.5) * len(tile) / len(grey)).astype(int)
+    np.testing.assert_allclose(tile[middles][:, middles], expected, atol=5)
+
+
+@pytest.mark.parametrize(
+    "look, steps",
+    [({}, [7, 8, 9, 10, 11]), (dict(frames=3, stride=4), [3, 7, 11]), (dict(stride=9), [2, 11]), (dict(at=[5, 0]), [5, 0])],
+)
+def test_two_agents_are_drawn_on_the_chosen_steps(look, steps):
+    found = [text.split(",")[0] for text in texts(quadrants(2), **look) if text.startswith("step")]
+    assert found == [f"step {step}" for step in steps] * 2
+
+
+def test_a_matrix_has_a_row_for_each_action_and_one_scale_for_all_steps():
+    model = PPO(ASFPolicy, "CartPole-v1", seed=0)
+    equations.scrambled(model.policy, 0.5).float()
+    episode = record(model, gym.make("CartPole-v1"))
+    gates, (_, first, _, last, _) = episode["focus"][[0, -1]], contents(episode, Pixels, frames=2)
+    expected = matplotlib.colormaps["viridis"](gates / gates.max(), bytes=True)[..., :3]
+    np.testing.assert_allclose([first.colours, last.colours], expected.astype(int), atol=3)
+    assert texts(episode, frames=2)[-3:] == ["attention weight", "0", f"{gates.max():.2g}"]
+
+
+def test_a_colour_bars_ends_can_be_told_apart():
+    assert told_apart(0.0025, 0.002525) == ("0.0025", "0.002525") and told_apart(0, 0.354) == ("0", "0.35")
+
+
+def named():
+    env = Noise(floats(4, 4), gym.spaces.Discrete(4))
+    model = small_model("ppo", "action-queries", env=copy.deepcopy(env))
+    return record(model, env, action_names=["a", "b", "c", "d"], row_names=AWKWARD_NAMES, labels=["$a$ <&>"])
+
+
+def test_names_stay_text_in_an_svg_however_it_is_saved(tmp_path):
+    episode = named()
+    episode.save(tmp_path / "a.svg")
+    episode.figure().savefig(tmp_path / "b.svg")
+    for name in ("a.svg", "b.svg"):
+        assert {*AWKWARD_NAMES, "$a$ <&>: Attention", "attention weight"} <= set(svg_texts(tmp_path / name))
+
+
+@pytest.mark.skipif(shutil.which("pdftotext") is None, reason="Poppler is not installed")
+def test_a_pdf_has_real_text_in_a_font_that_journals_take(tmp_path):
+    named().save(tmp_path / "a.pdf", frames=1)
+    text = subprocess.run(["pdftotext", tmp_path / "a.pdf", "-"], capture_output=True, text=True, check=True).stdout
+    assert all(name in text for name in AWKWARD_NAMES) and b"/Type3" not in (tmp_path / "a.pdf").read_bytes()
+
+
+@pytest.mark.parametrize("episode", [named, lambda: quadrants(method="attention")])
+def test_pillow_and_matplotlib_draw_the_same(episode, tmp_path):
+    episode = episode()
+    picture = strip(episode.agents, episode.moments, Look(frames=1))
+    to_figure(picture).savefig(tmp_path / "a.png")
+    ours, theirs = (
+        np.asarray(each.convert("RGB").resize((60, 40)), int) for each in (to_image(picture), Image.open(tmp_path / "a.png"))
+    )
+    assert np.abs(ours - theirs).mean() < 4 < ours.std()
+
+
+def test_padding_is_grey():
+    model = small_model("ppo", "action-queries", env=gym.make("sb3_attention.envs:NearestKind-v0"), tokens="entities")
+    episode = record(model, gym.make("NearestKind-v0"), 1, seed=1)
+    padding = ~episode["observation"][0].any(axis=1)
+    assert np.array_equal((contents(episode, Pixels)[1].colours == 235).all(axis=(1, 2)), padding)
+    assert texts(episode).count("padding") == padding.sum() > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name, space, options",
+    [
+        ("asf", floats(30), {}),
+        ("action-queries", floats(3, 20), dict(target="value")),
+        ("action-queries", floats(3, 20), dict(method="perturbation")),
+        ("action-queries", pixels(7, 7, 3), dict(method="attention")),
+        ("state-attention", pixels(), dict(method="attention")),
+        ("baseline", pixels(), dict(per_frame=True)),
+    ],
+)
+@pytest.mark.parametrize("actions", [gym.spaces.Discrete(14), floats(2), gym.spaces.MultiDiscrete([2, 3])], ids=str)
+def test_every_view_keeps_its_size_from_step_to_step_as_a_video_needs(name, space, options, actions):
+    model = small_ppo(name, space, actions)
+    equations.scrambled(model.policy, 0.05).float()
+    episode = record(model, Noise(space, actions), 3, **options)
+    assert len({to_image(strip(episode.agents, episode.moments, Look(at=[step]))).size for step in range(3)}) == 1
+
+
+@pytest.mark.parametrize(
+    "name, look, message",
+    [
+        ("a.png", dict(cmap="virdis"), "Did you mean 'viridis'"),
+        ("a.png", dict(opacity=60), "from 0 to 1"),
+        ("a.png", dict(at=[12]), "ends at step 11"),
+        ("a.png", dict(at=[-1]), "count from 0"),
+        ("a.png", dict(at=[1], stride=2), "leave out"),
+        ("a.png", dict(stride=10**6), "at most 2,000"),
+        ("a.html", dict(stride=2), "no choice of steps"),
+    ],
+)
+def test_refusals(name, look, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        quadrants().save(tmp_path / name, **look)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_episode_that_is_cut_gets_a_warning(tmp_path):
+    env = gym.make("MountainCar-v0", max_episode_steps=500)
+    with pytest.warns(UserWarning, match="cut after 200 steps.*--steps"):
+        record_to(tmp_path / "a.npz", PPO("MlpPolicy", "MountainCar-v0"), env)
+
+
+def test_a_check_shows_itself_in_a_notebook():
+    result = check(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 4, 2)
+    result.figures["policy"] = "<b>"
+    assert "&lt;b&gt; on CartPole" in result._repr_html_() and result.verdict in result._repr_html_()
+    curve = result.figure().axes[0].lines[0]
+    assert list(curve.get_ydata()) == result.to_dict()["methods"][curve.get_label()]["deletion_curve"]
+    assert result.figure()._repr_png_().startswith(b"\x89PNG")
