@@ -13,7 +13,12 @@ MAX_ITEMS = 15
 def run(argv: Sequence[str]) -> None:
     parser = make_parser("report")
     add = parser.add_argument
-    add("paths", nargs="*", metavar="[LABEL=]PATH", help="a folder of logs at any depth, or an episodes.csv.gz")
+    add(
+        "paths",
+        nargs="*",
+        metavar="[LABEL=]PATH",
+        help="a folder of logs (monitor files, TensorBoard or evaluations.npz) at any depth, or an episodes.csv.gz",
+    )
     add("-o", "--output", type=Path, default=Path("report"), metavar="DIR", help="default: %(default)s")
     add("--baseline", metavar="LABEL", help="the method that the others are compared with (default: baseline)")
     add(
@@ -25,13 +30,21 @@ def run(argv: Sequence[str]) -> None:
         help="add published figures; repeatable",
     )
     add("--steps", type=positive, help="score the runs at this step (default: the shortest run's end)")
+    add(
+        "--env",
+        action="append",
+        default=[],
+        metavar="ID[=PATH]",
+        help="the environment, where the files do not name it; repeatable",
+    )
+    add("--label", default="", help="the method of runs that have no zoo records (default: their folders' names)")
     args = parser.parse_intermixed_args(argv)
     if not (args.paths or args.published):
         parser.error("give a folder of logs, or --published")
 
     from sb3_attention.report.write import write_report
 
-    show(write_report(args.paths, args.output, args.baseline, args.published, args.steps), args.output)
+    show(write_report(args.paths, args.output, args.baseline, args.published, args.steps, args.env, args.label), args.output)
 
 
 def show(sections: list[Section], output: Path) -> None:
@@ -41,10 +54,13 @@ def show(sections: list[Section], output: Path) -> None:
         out.print(f"\n{section.title}", style="bold")
         for block in section.blocks:
             if isinstance(block, Table):
+                out.print(block.caption, soft_wrap=True)
                 print_table(block.headers, block.rows, "right")
             elif isinstance(block, list):
                 more = [f"and {len(block) - MAX_ITEMS} more, in the report"] * (len(block) > MAX_ITEMS)
                 out.print("\n".join(f"- {item}" for item in [*block[:MAX_ITEMS], *more]), soft_wrap=True)
             elif isinstance(block, str):
                 out.print(block, soft_wrap=True)
-    out.print(f"\nWrote {output / 'report.html'}", soft_wrap=True)
+    out.print(
+        f"\nWrote {output / 'report.html'}, with its tables as LaTeX and its plots as PDF and SVG beside it", soft_wrap=True
+    )

@@ -7,41 +7,49 @@ from pathlib import Path
 
 from sb3_attention.errors import InputError
 from sb3_attention.report.copies import Found, without_copies
-from sb3_attention.report.labels import name_after_folder
+from sb3_attention.report.folder_names import env_in_path, name_after_folder
+from sb3_attention.report.twins import best_sources
 from sb3_attention.runs.archive import ARCHIVE, read_archive
-from sb3_attention.runs.folder import find_run_folders, is_monitor_file
+from sb3_attention.runs.folder import find_run_folders, is_log_file, is_monitor_file
 from sb3_attention.runs.identity import RunIndex, same_run
 from sb3_attention.runs.records import UNKNOWN
 from sb3_attention.runs.run import Run, read_run
 
 
-def collect(sources: Sequence[str], notes: list[str], ignore: Path | None = None) -> list[Run]:
+def collect(
+    sources: Sequence[str], notes: list[str], ignore: Path | None = None, envs: Sequence[str] = (), label: str = ""
+) -> list[Run]:
     """
     Each run once, as it was logged. A run has a label only if the user, a study or a bare folder's name gave one.
 
     :param sources: Each is ``PATH`` or ``LABEL=PATH``.
     :param notes: Gets a line for whatever is left out.
     :param ignore: An archive that counts only if it is named: the one that this report replaces.
+    :param envs: For runs that do not name their environment. Each is ``ID`` or ``ID=PATH``.
+    :param label: For runs that have no records, and lie under no ``LABEL=PATH``.
     """
+    env_under = _parse_envs(envs)
     seen: set[Path] = set()
     found: list[Found] = []
     beside_logs: list[Path] = []
     # Labelled paths go first, so that they keep a run that a wider path holds too.
-    for label, root in sorted(map(_parse, sources), key=lambda source: not source[0]):
-        folders = list(find_run_folders(root))
+    for given, root in sorted(map(_parse, sources), key=lambda source: not source[0]):
+        folders = list(find_run_folders(root, is_log_file))
         archives = [root] if root.is_file() else sorted(root.rglob(ARCHIVE))
         archives = [path for path in archives if path.resolve() != ignore or root in (path, path.parent)]
-        if any(is_monitor_file(file.name) for folder in folders for file in folder.iterdir()):
+        if any(is_log_file(file.name) for folder in folders for file in folder.iterdir()):
             # An earlier report among the logs would bring back every run that has been deleted since.
             beside_logs, archives = [*beside_logs, *archives], []
         if not (folders or archives):
-            notes.append(f"{root} holds no monitor files and no {ARCHIVE}.")
+            notes.append(f"{root} holds no monitor files, TensorBoard event files, evaluations.npz or {ARCHIVE}.")
         for path in [*folders, *archives]:
             if path.resolve() in seen:
                 notes.append(f"{path} was given more than once, and counts once.")
                 continue
             seen.add(path.resolve())
-            found += _read(path, root, label, notes)
+            named = (env_under[folder] for folder in (path.resolve(), *path.resolve().parents) if folder in env_under)
+            env = next(named, None) or (env_in_path(path) if path.is_dir() else None) or env_under.get(None, UNKNOWN)
+            found += _read(path, root, given, notes, env, label)
     kept = without_copies(found, notes)
     archived = [each.run for each in kept if each.archived]
     if 0 < len(archived) < len(kept):
@@ -49,7 +57,25 @@ def collect(sources: Sequence[str], notes: list[str], ignore: Path | None = None
     runs = [each.run for each in kept]
     for path in dict.fromkeys(path for path in beside_logs if path.resolve() not in seen | {ignore}):
         _note_left_out(path, RunIndex(runs), notes)
+    runs = best_sources(runs, notes)
+    if nameless := [run for run in runs if run.env == UNKNOWN]:
+        notes.append(
+            f"Warning: {len(nameless)} run(s), such as {nameless[0].path}, do not name their environment, and are all taken "
+            "to be from the same one. --env names it."
+        )
     return runs
+
+
+def _parse_envs(envs: Sequence[str]) -> dict[Path | None, str]:
+    """The environment of the runs under each path, and under ``None`` that of all others."""
+    found: dict[Path | None, str] = {}
+    for text in envs:
+        env, path = _split(text) or (text.strip(), None)
+        if not env or (path is None and "=" in env[1:]):
+            raise InputError(f"The environment {text!r} must be an ID, or ID=PATH with a path that exists.")
+        if found.setdefault(path and _folder_of(path).resolve(), env) != env:
+            raise InputError(f"{env} is a second environment for the same runs. Give each as ID=PATH.")
+    return found
 
 
 def _parse(source: str) -> tuple[str, Path]:
@@ -57,23 +83,38 @@ def _parse(source: str) -> tuple[str, Path]:
         raise InputError(f"{source} is one file of a run. Give its folder.")
     for path in (Path(source), Path(os.path.expanduser(source))):
         if path.exists():
-            return "", path
-    # Both the label and the path may hold an equals sign.
-    for match in re.finditer("=", source):
-        path = Path(source[match.end() :]).expanduser()
-        if source[match.end() :] and path.exists():
-            return source[: match.start()].strip(), path
+            return "", _folder_of(path)
+    if labelled := _split(source):
+        return labelled[0], _folder_of(labelled[1])
     raise InputError(f"{source} does not exist. Give a folder of logs or an {ARCHIVE}, optionally as LABEL=PATH.")
 
 
-def _read(path: Path, root: Path, label: str, notes: list[str]) -> list[Found]:
+def _split(text: str) -> tuple[str, Path] | None:
+    """``NAME=PATH``, where both the name and the path may hold an equals sign."""
+    for match in re.finditer("=", text):
+        path = Path(text[match.end() :]).expanduser()
+        if text[match.end() :] and path.exists():
+            return text[: match.start()].strip(), path
+    return None
+
+
+def _folder_of(path: Path) -> Path:
+    """An event file or an evaluations.npz stands for its run's folder."""
+    if path.suffix == ".npz" and not is_log_file(path.name) and path.is_file():
+        raise InputError(f"{path} must keep the name evaluations.npz, in a folder for its run.")
+    return path.parent if is_log_file(path.name) and path.is_file() else path
+
+
+def _read(path: Path, root: Path, label: str, notes: list[str], env: str = UNKNOWN, bare_label: str = "") -> list[Found]:
     try:
-        runs = read_archive(path) if path.is_file() else [read_run(path, notes)]
+        runs = read_archive(path) if path.is_file() else [read_run(path, notes, env)]
     except InputError as error:
         notes.append(f"Warning: {error}. It is left out.")
         return []
     for run in runs:
+        run.env = env if run.env == UNKNOWN else run.env
         if run.policy == UNKNOWN and path.is_dir():
+            run.label = run.label or bare_label
             name_after_folder(run, root, bool(label or run.label), notes)
         run.label = label or run.label
     return [Found(run, archived=path.is_file(), labelled=bool(label)) for run in runs]

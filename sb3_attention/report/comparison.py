@@ -39,15 +39,41 @@ def improvements(scores: Scores, label: str, over: str) -> dict[str, float]:
     return ratios
 
 
+class _Test(NamedTuple):
+    """:param sides: The method's results and the baseline's, in ``unit``."""
+
+    difference: stats.Estimate
+    p: float
+    sides: tuple[stats.Results, stats.Results]
+    unit: str
+    scope: str
+    omitted: str
+
+
 class Verdict(NamedTuple):
     """
     :param outcome: ``"better"``, ``"worse"``, ``"no detectable difference"``, ``"too few seeds"`` or ``"nothing in common"``.
-    :param p: After Holm's correction.
+    :param p: After Holm's correction for ``rivals`` methods.
     """
 
     outcome: str
-    sentence: str
+    finding: str
     p: float = np.nan
+    test: _Test | None = None
+    rivals: int = 1
+
+    @property
+    def sentence(self) -> str:
+        """The finding, and if that is no difference, how large a one could have been missed."""
+        if self.test is None or self.p < ALPHA:
+            return self.finding
+        if self.test.difference.low == self.test.difference.high:
+            return (
+                f"{self.finding} No seed differs from another, so nothing shows how large a difference it could have missed."
+            )
+        # Holm's correction asks this much of a method that is alone in differing.
+        size = float(f"{stats.detectable(*self.test.sides, ALPHA / self.rivals):.3g}")
+        return f"{self.finding} It could have missed a true difference of up to about {size:,.12g} {self.test.unit}."
 
 
 def verdicts(scores: Scores, baseline: str) -> dict[str, Verdict]:
@@ -55,26 +81,31 @@ def verdicts(scores: Scores, baseline: str) -> dict[str, Verdict]:
     tests = {label: _test(scores, label, baseline) for label in scores if label != baseline}
     testable = {label: test for label, test in tests.items() if isinstance(test, _Test)}
     adjusted = dict(zip(testable, stats.holm([test.p for test in testable.values()]), strict=True))
-    found = {}
-    for label, test in tests.items():
-        if isinstance(test, Verdict):
-            found[label] = test
-            continue
-        p, (difference, low, high) = adjusted[label], test.difference
-        outcome = "no detectable difference" if p >= ALPHA else "better" if difference > 0 else "worse"
-        claim = f"{label} shows {outcome} from" if p >= ALPHA else f"{label} is {outcome} than"
-        certainty = ("p < 0.001" if p < 0.001 else f"p = {p:.3f}") + (" after Holm's correction" if len(testable) > 1 else "")
-        figures = f"{difference:+,.2f} {test.unit}, 95% interval {low:+,.2f} to {high:+,.2f}, {certainty}"
-        found[label] = Verdict(outcome, f"{claim} {baseline} {test.scope} ({figures}{test.omitted}).", p)
-    return found
+    return {
+        label: test if isinstance(test, Verdict) else _verdict(test, label, baseline, adjusted[label], len(testable))
+        for label, test in tests.items()
+    }
 
 
-class _Test(NamedTuple):
-    difference: stats.Estimate
-    p: float
-    unit: str
-    scope: str
-    omitted: str
+def _verdict(test: _Test, label: str, baseline: str, p: float, rivals: int) -> Verdict:
+    difference, low, high = test.difference
+    outcome = "no detectable difference" if p >= ALPHA else "better" if difference > 0 else "worse"
+    claim = f"{label} shows {outcome} from" if p >= ALPHA else f"{label} is {outcome} than"
+    certainty = ("p < 0.001" if p < 0.001 else f"p = {p:.3f}") + (" after Holm's correction" if rivals > 1 else "")
+    form = _form(high - low or difference)
+    figures = f"{difference:+{form}} {test.unit}, 95% interval {low:+{form}} to {high:+{form}}, {certainty}"
+    sentence = f"{claim} {baseline} {test.scope}, with {_seeds(*test.sides)} ({figures}{test.omitted})."
+    return Verdict(outcome, sentence, p, test, rivals)
+
+
+def _form(size: float) -> str:
+    """Two decimals, or as many as it takes to show two digits."""
+    return f",.{int(np.clip(1 - np.floor(np.log10(abs(size) or 1)), 2, 8))}f"
+
+
+def _seeds(ours: stats.Results, theirs: stats.Results) -> str:
+    first, second = (" to ".join(map(str, sorted({min(map(len, side)), max(map(len, side))}))) for side in (ours, theirs))
+    return f"{first} seed{'s' * (first != '1')} against {second}{' on each' * (len(ours) > 1)}"
 
 
 def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
@@ -85,8 +116,14 @@ def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
     seeds = {env: min(map(len, pair)) for env, pair in pairs.items()}
     pairs = {env: pair for env, pair in pairs.items() if seeds[env] >= MIN_SEEDS}
     if not pairs:
-        counts = f"a test needs {MIN_SEEDS} of each, and one side has {max(seeds.values())}"
-        return Verdict("too few seeds", f"{label} against {baseline}: too few seeds to tell ({counts}).")
+        ours, theirs = ([scores[side][env] for env in shared] for side in (label, baseline))
+        sentence = (
+            f"{label} against {baseline}: too few seeds to tell ({_seeds(ours, theirs)}; a test needs {MIN_SEEDS} of each)."
+        )
+        if len(shared) == 1:
+            difference = ours[0].mean() - theirs[0].mean()
+            sentence += f" The difference, {difference:+{_form(difference)}} points, may be chance."
+        return Verdict("too few seeds", sentence)
     left_out = {"too few seeds": [env for env in shared if env not in pairs]}
     unit = "points"
     if len(pairs) > 1:
@@ -103,4 +140,5 @@ def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
             unit = "standard deviations"
     scope = f"on {next(iter(pairs))}" if len(pairs) == 1 else f"over {len(pairs)} environments"
     omitted = "".join(f"; {reason} for {listed(envs)}" for reason, envs in left_out.items() if envs)
-    return _Test(*stats.welch(*zip(*pairs.values(), strict=True)), unit, scope, omitted)
+    sides = [a for a, _ in pairs.values()], [b for _, b in pairs.values()]
+    return _Test(*stats.welch(*sides), sides, unit, scope, omitted)

@@ -1,4 +1,4 @@
-"""A report as a list of plain blocks, and its Markdown and HTML. All text is escaped here, and nowhere else."""
+"""A report as a list of plain blocks, and its Markdown and HTML. Text is escaped here or in latex.py, and nowhere else."""
 
 import base64
 import re
@@ -6,25 +6,38 @@ from dataclasses import dataclass, field
 
 import jinja2
 
+from sb3_attention.report.latex import to_latex
+
+_MEDIA_TYPES = {"tex": "application/x-tex", "pdf": "application/pdf", "svg": "image/svg+xml"}
+
 
 @dataclass
 class Table:
-    """:param bold: The (row, column) of each cell to stress."""
+    """
+    :param name: Of its file, without the suffix.
+    :param caption: All that a reader needs to understand it, since it may go into a paper alone.
+    :param bold: The (row, column) of each cell to stress.
+    """
 
+    name: str
+    caption: str
     headers: list[str]
     rows: list[list[str]]
     bold: set[tuple[int, int]] = field(default_factory=set)
 
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {"tex": to_latex(self.name, self.caption, self.headers, self.rows, self.bold).encode(errors="replace")}
+
 
 @dataclass
 class Figure:
+    """:param files: The picture by suffix: ``png``, ``pdf`` and ``svg``."""
+
     name: str
     description: str
-    png: bytes
-
-    @property
-    def data_uri(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+    caption: str
+    files: dict[str, bytes]
 
 
 @dataclass
@@ -41,7 +54,11 @@ class Section:
 
 def to_html(title: str, sections: list[Section]) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    return pages.get_template("report.html").render(title=title, sections=sections)
+    return pages.get_template("report.html").render(title=title, sections=sections, data_uri=_data_uri)
+
+
+def _data_uri(block: Table | Figure, suffix: str) -> str:
+    return f"data:{_MEDIA_TYPES[suffix]};base64,{base64.b64encode(block.files[suffix]).decode()}"
 
 
 def to_markdown(title: str, sections: list[Section]) -> str:
@@ -50,9 +67,9 @@ def to_markdown(title: str, sections: list[Section]) -> str:
         parts.append(f"## {_escaped(section.title)}")
         for block in section.blocks:
             if isinstance(block, Table):
-                parts.append(_markdown_table(block))
+                parts += [_line(block.caption), _markdown_table(block)]
             elif isinstance(block, Figure):
-                parts.append(f"![{_escaped(block.description)}]({block.name})")
+                parts += [_line(block.caption), f"![{_escaped(block.description)}]({block.name}.png)"]
             elif isinstance(block, list):
                 parts.append("\n".join(f"- {_line(item)}" for item in block))
             else:

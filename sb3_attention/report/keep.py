@@ -40,6 +40,6 @@ def _why_keep(path: Path, new: RunIndex) -> str:
 
 def _is_still_logged(run: Run) -> bool:
     try:
-        return holds(read_run(Path(run.path), []), run)
+        return holds(read_run(Path(run.path), [], run.env), run)
     except (InputError, OSError):
         return False

@@ -2,57 +2,15 @@
 
 import dataclasses
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 from sb3_attention.registry import QUERY_OPTIONS
-from sb3_attention.runs.atari import game_of
 from sb3_attention.runs.records import UNKNOWN
 from sb3_attention.runs.run import Run
 
-_SEED_FOLDER = re.compile(r"run[-_ ]?\d+|(.*?)[-_ ]?seed[-_= ]?(\d+)", re.IGNORECASE)
 _LONGEST_SUFFIX = 48
-
-
-def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) -> None:
-    """With no records, runs are seeds of one method only if their paths differ in just a seed or the environment."""
-    path = Path(run.path).resolve()
-    parts, depth = path.parts, len(Path(run.path).relative_to(root).parts)
-    if run.env == UNKNOWN:
-        named = (match[1] for part in reversed(parts) if (match := re.fullmatch(r"(.+-v\d+)(_\d+)?", part)))
-        run.env = next(named, UNKNOWN)
-    if run.env == UNKNOWN:
-        notes.append("Warning: some monitor files do not name their environment, and are all taken to be from the same one.")
-    env_names = {
-        name.lower() for name in (run.env, run.env.replace("/", "-"), run.env.split("-v")[0], game_of(run.env) or run.env)
-    }
-    kept = []
-    for index, part in enumerate(parts):
-        if (match := _SEED_FOLDER.fullmatch(part)) and index >= len(parts) - max(depth + 1, 3):
-            run.seed = int(match[2]) if match[2] else run.seed
-            part = match[1] or ""
-        if part and re.sub(r"_\d+$", "", part).lower() not in env_names:
-            kept.append((index, part))
-    if labelled:
-        return
-    if run.seed is None and _is_one_of_a_count(path):
-        notes.append("Folders numbered 0, 1, 2 and so on are taken for seeds. If they are not, name each with LABEL=PATH.")
-        kept.pop()
-    run.label = "/".join(part for index, part in kept if index >= len(parts) - depth) or kept[-1][1]
-    run.settings["folder"] = "/".join(part for _, part in kept[-3:])
-
-
-def _is_one_of_a_count(folder: Path) -> bool:
-    """0, 1, 2 are seeds. 64, 128, 256 are values of something."""
-    numbers = (
-        sorted(int(other.name) for other in folder.parent.iterdir() if other.name.isdecimal())
-        if folder.name.isdecimal()
-        else []
-    )
-    return bool(numbers) and numbers[0] <= 1 and numbers[-1] - numbers[0] == len(numbers) - 1
 
 
 def described(run: Run) -> dict[str, Any]:

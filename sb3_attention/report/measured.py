@@ -6,11 +6,12 @@ import numpy as np
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.registry import NETWORKS
-from sb3_attention.report import comparison, plots, scores, tables
+from sb3_attention.report import comparison, plots, provenance, scores, tables
 from sb3_attention.report.document import Figure, Section, Table
 from sb3_attention.report.labels import differences, without_query_options
 from sb3_attention.report.reference import Scores, listed, short
 from sb3_attention.runs.run import Run
+from sb3_attention.runs.sources import EVALUATIONS
 
 FINAL, SPEED, PEAK = "Final Score", "Learning Speed", "Maximum of the mean curve"
 
@@ -29,23 +30,30 @@ class Measured:
         self.runs = sorted(
             runs, key=lambda run: (order.get(run.name, len(order)), run.label, run.env, run.seed or 0, run.path, run.started)
         )
-        self.baseline = self._choose_baseline(baseline, notes)
+        base = self._choose_baseline(baseline, notes)
+        names = provenance.shown_names(self.runs)
+        self.baseline, self.source_line = names[base], provenance.source_line(self.runs)
         self.groups: dict[str, dict[str, list[Run]]] = {self.baseline: {}}
         for run in self.runs:
-            self.groups.setdefault(run.label, {}).setdefault(run.env, []).append(run)
-        self.styles = plots.styles_for({label: next(iter(own.values()))[0].name for label, own in self.groups.items()})
+            self.groups.setdefault(names[run.label], {}).setdefault(run.env, []).append(run)
+        firsts = {name: next(iter(own.values()))[0] for name, own in self.groups.items()}
+        # A folder named asf is drawn as asf.
+        self.styles = plots.styles_for({name: run.name if run.name in NETWORKS else run.label for name, run in firsts.items()})
         self.metrics = {
             FINAL: self.per_group(lambda runs: np.array([scores.final_score(run) for run in runs])),
-            SPEED: self.per_group(lambda runs: np.array([scores.learning_speed(run) for run in runs])),
+            SPEED: self.per_group(lambda runs: np.array([scores.learning_speed(run) for run in runs if run.has_episodes])),
             PEAK: self.per_group(scores.at_peak),
         }
-        for label in list(self.groups)[1:]:
-            pair = [run for run in self.runs if run.label in (label, self.baseline)]
+        for label in (label for label in names if label != base):
+            pair = [run for run in self.runs if run.label in (label, base)]
             if keys := [key for key in differences(map(without_query_options, pair)) if key not in ("policy", "folder")]:
-                notes.append(f"Warning: {label} and {self.baseline} differ in more than the policy: {', '.join(keys)}.")
+                notes.append(f"Warning: {label} and {base} differ in more than the policy: {', '.join(keys)}.")
 
     def per_group(self, measure: Callable[[list[Run]], np.ndarray]) -> Scores:
-        return {label: {env: measure(runs) for env, runs in own.items()} for label, own in self.groups.items()}
+        return {
+            label: {env: values for env, runs in own.items() if len(values := measure(runs))}
+            for label, own in self.groups.items()
+        }
 
     def _choose_baseline(self, asked: str | None, notes: list[str]) -> str:
         labels = list(dict.fromkeys(run.label for run in self.runs))
@@ -65,60 +73,78 @@ class Measured:
         return best.label
 
     def sections(self) -> list[Section]:
-        final, several = self.metrics[FINAL], len(self.groups) > 1
-        legend = "Cells hold the mean over n seeds ± Student's 95% interval. One seed gives no interval."
-        sections = [
-            Section("Verdict", self._verdict(), summary=True),
-            Section(
-                FINAL,
-                [f"The mean of the last 100 training episodes. {legend}", tables.score_table(final, True, self.baseline)],
-                True,
+        final, definition = self.metrics[FINAL], provenance.definition(self.runs)
+        # Names that carry their sources would make the columns of ratios too wide.
+        over = None if provenance.mixed_warning(self.runs) else self.baseline
+        peak = (
+            f"{PEAK}: the highest point of the learning curve, averaged over seeds, as in the self-attention paper. "
+            f"Picking a peak flatters a noisy curve.{provenance.peak_caution(self.runs)}"
+        )
+        blocks: dict[str, list] = {
+            FINAL: [tables.score_table("final-score", f"{FINAL} at {self._at()}: {definition}.", final, True, over)],
+            "Learning curves": [self._curves(f"Score against training steps: {definition}. {_BANDS}")],
+            "Aggregates": tables.aggregate_blocks(final, self.baseline, self.styles, FINAL),
+            "Wins and improvements": (
+                [tables.wins_table(self.metrics), tables.ratio_table(final, self.baseline, FINAL)] if len(final) > 1 else []
             ),
-            Section("Learning curves", [f"The mean of the last 100 episodes. {_BANDS}", self._curves()]),
-            Section(SPEED, ["The mean of all training episodes.", tables.score_table(self.metrics[SPEED])]),
-            Section(
-                PEAK,
-                [
-                    "The self-attention paper's score. Picking a peak flatters a noisy curve.",
-                    tables.score_table(self.metrics[PEAK]),
-                ],
-            ),
-        ]
-        if several:
-            blocks = [*tables.wins_blocks(self.metrics), *tables.ratio_blocks(final, self.baseline)]
-            sections.insert(3, Section("Wins and improvements", blocks))
-        if len(blocks := tables.aggregate_blocks(final, self.baseline, self.styles)) > 1:
-            caution = "Of Final Scores. Intervals are from a stratified bootstrap, which is too sure of itself with few seeds."
-            sections.insert(3, Section("Aggregates", [f"{caution} Trust the verdict.", *blocks]))
-        if blocks := self._evaluations():
-            sections.append(Section("Evaluation", blocks))
-        return sections
+            PEAK: [tables.score_table("maximum", peak, self.metrics[PEAK])],
+        }
+        for block in (block for own in blocks.values() for block in own):
+            block.caption += f" {self.source_line}"
+        blocks |= {SPEED: [self._speed()], "Evaluation": self._evaluations(), "Sources": provenance.source_tables(self.groups)}
+        verdict = Section("Verdict", self._verdict(), summary=True)
+        return [verdict, *(Section(title, own, summary=title == FINAL) for title, own in blocks.items() if own)]
 
-    def _verdict(self) -> list:
+    def _speed(self) -> Table | str:
+        text = f"{SPEED}: the mean score of all training episodes, which is higher the earlier a run learns."
+        if not any(run.has_episodes for run in self.runs):
+            return f"{text} It stays blank, since only monitor files hold episodes."
+        blank = " Other runs hold no episodes, and are left blank." * (not all(run.has_episodes for run in self.runs))
+        return tables.score_table("learning-speed", f"{text} Source: monitor files.{blank}", self.metrics[SPEED])
+
+    def _at(self) -> str:
         by_step: dict[int, list[str]] = {}
         for env, step in sorted(self.steps.items()):
             by_step.setdefault(step, []).append(env)
-        at = "; ".join(f"step {step:,}" + f" on {listed(envs)}" * (len(by_step) > 1) for step, envs in by_step.items())
-        scope = f"{len(self.runs)} run(s) of {len(self.groups)} method(s) on {len(self.steps)} environment(s), scored at {at}."
-        if len(self.groups) == 1:
-            return [f"{scope} There is nothing to compare {self.baseline} with.", *self.early_cut()]
-        return [f"{scope} By Welch's test on the Final Score:", self._sentences(), *self.early_cut()]
+        return "; ".join(f"step {step:,}" + f" on {listed(envs)}" * (len(by_step) > 1) for step, envs in by_step.items())
 
-    def _sentences(self) -> list[str]:
-        """Runs that began from a trained model had more steps than they show, so they win or lose nothing."""
-        unfair = dict.fromkeys((run.label, run.env) for run in self.runs if run.lacks_history)
+    def _verdict(self) -> list:
+        counts = f"{len(self.runs)} run(s) of {len(self.groups)} method(s) on {len(self.steps)} environment(s)"
+        scope = f"{counts}, scored at {self._at()}. {self.source_line}"
+        if len(self.groups) == 1:
+            return [f"{scope} There is nothing to compare {self.baseline} with.", *self.cautions()]
+        barred = self._barred()
         fair = {
             label: kept
             for label, own in self.metrics[FINAL].items()
-            if (kept := {env: values for env, values in own.items() if (label, env) not in unfair})
+            if (kept := {env: values for env, values in own.items() if (label, env) not in barred})
         }
-        verdicts = comparison.verdicts(fair, self.baseline) if self.baseline in fair else {}
-        return [verdict.sentence for verdict in verdicts.values()] + [
-            f"{label} gets no verdict on {env}: it continues a trained model, whose episodes are not here."
-            for label, env in unfair
-        ]
+        verdicts = list(comparison.verdicts(fair, self.baseline).values()) if self.baseline in fair else []
+        sentences = [verdict.sentence for verdict in sorted(verdicts, key=lambda verdict: bool(np.isnan(verdict.p)))]
+        sentences += [f"{label} gets no verdict on {env}: {reason}." for (label, env), reason in barred.items()]
+        test = (
+            f"A run's {FINAL} is {provenance.definition(self.runs)}. Welch's test compares each method with {self.baseline}:"
+        )
+        missed = [_MISSED] * any(verdict.p >= comparison.ALPHA for verdict in verdicts)
+        return [scope, test, sentences, *missed, *self.cautions()]
 
-    def early_cut(self) -> list[str]:
+    def _barred(self) -> dict[tuple[str, str], str]:
+        """Why a method wins or loses nothing on an environment."""
+        reasons = {}
+        for label, own in self.groups.items():
+            for env, runs in own.items():
+                both = [*runs, *self.groups[self.baseline].get(env, [])]
+                if any(run.lacks_history for run in runs):
+                    # It had more steps than it shows.
+                    reasons[label, env] = "it continues a trained model, whose episodes are not here"
+                elif label != self.baseline and len({run.source == EVALUATIONS for run in both}) > 1:
+                    reasons[label, env] = "evaluations and training episodes measure different things"
+        return reasons
+
+    def cautions(self) -> list[str]:
+        return [*provenance.mixed_warning(self.runs), *self._early_cut()]
+
+    def _early_cut(self) -> list[str]:
         """One forgotten trial run can move the comparison to a step at which nothing has been learned."""
         if envs := sorted({run.env for run in self.runs if run.length > 2 * self.steps[run.env]}):
             return [
@@ -127,12 +153,14 @@ class Measured:
             ]
         return []
 
-    def _curves(self) -> Figure:
+    def _curves(self, caption: str) -> Figure:
         def curve(runs: list[Run]) -> plots.Curve:
             x = np.linspace(max(run.steps[0] for run in runs), max(run.steps[-1] for run in runs), 200)
             return _with_band(x, scores.curves(runs, x))
 
-        return Figure("curves.png", "Learning curves", plots.curve_grid(self._panels(curve), self.styles, "steps", "score"))
+        return Figure(
+            "curves", "Learning curves", caption, plots.curve_grid(self._panels(curve), self.styles, "steps", "score")
+        )
 
     def _panels(self, curve: Callable[[list[Run]], plots.Curve | None]) -> dict[str, dict[str, plots.Curve]]:
         panels: dict[str, dict[str, plots.Curve]] = {}
@@ -142,14 +170,14 @@ class Measured:
                     panels.setdefault(short(env), {})[label] = found
         return panels
 
-    def evaluated(self) -> list[tuple[Run, str, str]]:
-        """For each method and environment with an evaluation: one of its runs, its score, and the steps played."""
+    def evaluated(self) -> list[tuple[str, str, str, str]]:
+        """For each method and environment with an evaluation: their names, its score, and the steps played."""
         found = []
-        for own in self.groups.values():
-            for runs in own.values():
+        for label, own in self.groups.items():
+            for env, runs in own.items():
                 if done := [run.evaluation for run in runs if run.evaluation]:
                     played = " or ".join(f"{steps:,.0f}" for steps in sorted({each["steps"] for each in done}))
-                    found.append((runs[0], tables.mean_of_seeds(np.array([each["mean"] for each in done])), played))
+                    found.append((label, env, tables.mean_of_seeds(np.array([each["mean"] for each in done])), played))
         return found
 
     def _evaluations(self) -> list:
@@ -160,20 +188,25 @@ class Measured:
             return _with_band(x, np.stack([np.interp(x, *each) for each in own])) if len(x) else None
 
         blocks: list = []
-        if rows := [[short(run.env), run.label, score, played] for run, score, played in self.evaluated()]:
-            blocks += [
-                "The finished agents' scores, from sb3-attention evaluate.",
-                Table(["Environment", "Method", "Score", "Steps played"], rows),
-            ]
-        if panels := self._panels(curve):
-            picture = Figure(
-                "evaluations.png", "Evaluations during training", plots.curve_grid(panels, self.styles, "steps", "score")
+        if rows := [[short(env), label, score, played] for label, env, score, played in self.evaluated()]:
+            caption = (
+                "The finished agents' scores: the mean over n seeds ± Student's 95% interval. Source: sb3-attention evaluate."
             )
-            blocks += [f"The zoo's evaluations during training. {_BANDS}", picture]
+            blocks.append(Table("evaluation", caption, ["Environment", "Method", "Score", "Steps played"], rows))
+        if panels := self._panels(curve):
+            caption = (
+                f"Evaluations during training, on episodes that are played apart from it. {_BANDS} Source: SB3's EvalCallback."
+            )
+            files = plots.curve_grid(panels, self.styles, "steps", "score")
+            blocks.append(Figure("evaluations", "Evaluations during training", caption, files))
         return blocks
 
 
 _BANDS = "Lines are means over seeds, and bands run from the lowest seed to the highest."
+_MISSED = (
+    '"No detectable difference" does not mean equal. The size that could have been missed is the one that these seeds would '
+    "show four times in five. A smaller difference is missed more often."
+)
 
 
 def _with_band(x: np.ndarray, values: np.ndarray) -> plots.Curve:

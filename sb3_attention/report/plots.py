@@ -1,4 +1,4 @@
-"""The report's pictures, as PNG bytes."""
+"""The report's pictures, each as the bytes of a PNG, a PDF and an SVG."""
 
 import functools
 import io
@@ -11,15 +11,20 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from sb3_attention.paper import PaperFigure
 from sb3_attention.registry import NETWORKS
 from sb3_attention.report.stats import Estimate
 
 COLOURS = {name: network.colour for name, network in NETWORKS.items()}
-_DASHES = ("-", "--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)), (0, (9, 3)))
+# Filled and then hollow, so that twelve curves can be followed without colour.
+_MARKERS = [(shape, hollow) for hollow in (False, True) for shape in "os^DvX"]
+_DASHES = ("-", (0, (1.5, 1)), (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)))
+# No dates, so that the same runs give the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_MARKS_PER_CURVE = 6
 Styles = Mapping[str, dict[str, Any]]
 
 
@@ -31,70 +36,95 @@ class Curve(NamedTuple):
 
 
 def styles_for(policies: Mapping[str, str]) -> Styles:
-    """A line style for each label, given its policy. A policy keeps its colour, and its variants differ in dashes."""
-    ours = {label: policy if policy in COLOURS else label for label, policy in policies.items()}
-    spare = itertools.cycle(
-        [colour for name, colour in COLOURS.items() if name not in {"baseline", *ours.values()}] or ["#888888"]
-    )
+    """
+    A colour, a marker and dashes for each label, given its policy. A policy looks the same in every report.
+
+    Other methods take the looks that are left, but a policy's first variant keeps its colour.
+    """
+    places = {name: place for place, name in enumerate(COLOURS)}
+    taken = {places[name] for name in ("baseline", *policies.values()) if name in places}
+    spare = (place for place in itertools.count() if place not in taken)
     uses: Counter[str] = Counter()
     styles = {}
-    for label, policy in ours.items():
-        colour = COLOURS.get(policy) or next(spare)
-        styles[label] = {"color": colour, "linestyle": _DASHES[uses[colour] % len(_DASHES)]}
-        uses[colour] += 1
+    for label, policy in policies.items():
+        uses[policy] += 1
+        place = places[policy] if policy in places and uses[policy] == 1 else next(spare)
+        colour = COLOURS[policy] if policy in places and uses[policy] <= 2 else [*COLOURS.values()][place % len(COLOURS)]
+        shape, hollow = _MARKERS[place % len(_MARKERS)]
+        styles[label] = {
+            "color": colour,
+            "marker": shape,
+            "markerfacecolor": "white" if hollow else colour,
+            "linestyle": _DASHES[(place + place // len(_MARKERS)) % len(_DASHES)],
+        }
     return styles
 
 
-def _png(draw: Callable[..., Figure]) -> Callable[..., bytes]:
+def _saved(draw: Callable[..., PaperFigure]) -> Callable[..., dict[str, bytes]]:
     @functools.wraps(draw)
-    def drawn(*args: Any, **kwargs: Any) -> bytes:
-        # A dollar sign in a label is a dollar sign.
+    def drawn(*args: Any, **kwargs: Any) -> dict[str, bytes]:
+        # A dollar sign in a label is a dollar sign, also in the ticks that are only made while drawing.
         settings: Any = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False}
         with matplotlib.rc_context(settings), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")
-            buffer = io.BytesIO()
-            draw(*args, **kwargs).savefig(buffer, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})
-            return buffer.getvalue()
+            figure = draw(*args, **kwargs)
+            # The layout takes longer than the drawing, so the three files share one.
+            figure.draw_without_rendering()
+            figure.set_layout_engine(None)
+            box = figure.get_tightbbox().padded(0.1)
+            files = {suffix: io.BytesIO() for suffix in _METADATA}
+            for suffix, file in files.items():
+                figure.savefig(file, format=suffix, dpi=100, bbox_inches=box, metadata=_METADATA[suffix])
+            return {suffix: file.getvalue() for suffix, file in files.items()}
 
     return drawn
 
 
-@_png
-def curve_grid(panels: Mapping[str, Mapping[str, Curve]], styles: Styles, x_label: str, y_label: str) -> Figure:
+@_saved
+def curve_grid(panels: Mapping[str, Mapping[str, Curve]], styles: Styles, x_label: str, y_label: str) -> PaperFigure:
     """A panel for each title, with a line and a band for each label."""
     across = min(math.ceil(math.sqrt(len(panels))), 5)
     down = math.ceil(len(panels) / across)
     width, height = {1: (7, 4), 2: (5, 3.2), 3: (3.8, 2.7)}.get(across, (2.7, 2))
-    figure = Figure(figsize=(width * across, height * down + 0.5), layout="constrained")
+    labels = [label for label in styles if any(label in curves for curves in panels.values())]
+    columns = max(int(10 * width * across / (8 + max(map(len, labels)))), 1)
+    figure = PaperFigure(
+        figsize=(width * across, height * down + 0.22 * math.ceil(len(labels) / columns)), layout="constrained"
+    )
+    sizes: dict[str, Any] = {"linewidth": 1.3, "markersize": 6 if across < 3 else 4}
     for index, (title, curves) in enumerate(panels.items()):
         axes = figure.add_subplot(down, across, index + 1)
-        for label, curve in curves.items():
-            axes.plot(curve.x, curve.y, linewidth=1.5, marker="o" if np.ptp(curve.x) == 0 else None, **styles[label])
-            axes.fill_between(curve.x, curve.low, curve.high, color=styles[label]["color"], alpha=0.15, linewidth=0)
+        for place, (label, curve) in enumerate(curves.items()):
+            # Each curve has its markers at other steps, or they would hide each other.
+            every = max(len(curve.x) // _MARKS_PER_CURVE, 1)
+            marked = slice(every * (place + 1) // (len(curves) + 1), None, every)
+            axes.plot(curve.x, curve.y, **sizes, **styles[label])[0].set(marker="")
+            # Above every line.
+            axes.plot(curve.x[marked], curve.y[marked], zorder=3, **sizes, **styles[label])[0].set(linestyle="")
+            alpha = 0.15 if len(curves) <= 4 else 0.08
+            axes.fill_between(curve.x, curve.low, curve.high, color=styles[label]["color"], alpha=alpha, linewidth=0)
         axes.set_title(title, fontsize=11)
         axes.grid(alpha=0.25)
         axes.xaxis.set_major_locator(MaxNLocator(4 if across > 2 else 6))
         if x_label == "steps":
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set(xlabel=x_label if index + across >= len(panels) else None, ylabel=None if index % across else y_label)
-    labels = [label for label in styles if any(label in curves for curves in panels.values())]
-    handles = [Line2D([], [], linewidth=2, **styles[label]) for label in labels]
-    columns = max(int(10 * width * across / (8 + max(map(len, labels)))), 1)
-    figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
+    handles = [Line2D([], [], **sizes, **styles[label]) for label in labels]
+    figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False, handlelength=3.5)
     return figure
 
 
-@_png
-def intervals(panels: Mapping[str, Mapping[str, Estimate]], styles: Styles) -> Figure:
+@_saved
+def intervals(panels: Mapping[str, Mapping[str, Estimate]], styles: Styles) -> PaperFigure:
     """A panel for each title, with a dot and an interval for each label."""
     labels = [label for label in styles if any(label in estimates for estimates in panels.values())]
-    figure = Figure(figsize=(1.5 + 3.3 * len(panels), 1 + 0.35 * len(labels)), layout="constrained")
+    figure = PaperFigure(figsize=(1.5 + 3.3 * len(panels), 1 + 0.35 * len(labels)), layout="constrained")
     for axes, (title, estimates) in zip(
         figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels.items(), strict=True
     ):
         for label, estimate in estimates.items():
-            axes.plot([estimate.low, estimate.high], [labels.index(label)] * 2, linewidth=3, **styles[label])
-            axes.plot(estimate.value, labels.index(label), "o", color=styles[label]["color"], markersize=8)
+            axes.plot([estimate.low, estimate.high], [labels.index(label)] * 2, linewidth=2, color=styles[label]["color"])
+            axes.plot(estimate.value, labels.index(label), markersize=8, **styles[label])
         if title.startswith("Probability"):
             axes.set_xlim(-0.03, 1.03)
             axes.axvline(0.5, color="grey", linewidth=1)

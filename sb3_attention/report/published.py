@@ -11,18 +11,25 @@ def published_section(name: str, measured: Measured | None) -> Section:
     if name == "zoo":
         return Section("Published: RL Zoo's benchmark.md", _zoo(measured), summary=True)
     paper, scores = reference.PAPERS[name], reference.paper_scores(name)
-    blocks: list = [f"{paper.metric} at {paper.steps:,} steps, over 3 seeds. These are the paper's figures, not measurements."]
+    credit = f"{paper.metric} at {paper.steps:,} steps, over 3 seeds, from {paper.source}."
     if measured is not None:
-        blocks.append(_beside(name, measured))
+        blocks: list = [_beside(name, measured, f"The paper's columns hold its {credit} {measured.source_line}")]
     else:
-        blocks.append(tables.score_table(scores, seeds=False, ratios_over="baseline"))
-        blocks += [*tables.wins_blocks({paper.metric: scores}), *[paper.remark] * bool(paper.remark)]
-        blocks += tables.ratio_blocks(scores, "baseline")
-        blocks += tables.aggregate_blocks(scores, None, plots.styles_for({label: label for label in scores}), f"{name}-")
+        caption = f"{credit} These are the paper's figures, not measurements."
+        styles = plots.styles_for({label: label for label in scores})
+        derived = [
+            tables.wins_table({paper.metric: scores}, f"{name}-"),
+            tables.ratio_table(scores, "baseline", paper.metric, f"{name}-"),
+            *tables.aggregate_blocks(scores, None, styles, paper.metric, f"{name}-"),
+        ]
+        derived[0].caption += f" {paper.remark}" * bool(paper.remark)
+        for block in derived:
+            block.caption += f" Source: {paper.source}."
+        blocks = [tables.score_table(f"{name}-scores", caption, scores, seeds=False, ratios_over="baseline"), *derived]
     return Section(f"Published: {paper.source}", blocks, summary=True)
 
 
-def _beside(name: str, measured: Measured) -> Table | str:
+def _beside(name: str, measured: Measured, caption: str) -> Table | str:
     paper, published = reference.PAPERS[name], reference.paper_scores(name)
     ours = measured.metrics[paper.metric]
     rows = []
@@ -42,7 +49,9 @@ def _beside(name: str, measured: Measured) -> Table | str:
         *(f"{label}, measured" for label in ours),
         *(f"{label}, paper at {paper.steps // 10**6}M" for label in published),
     ]
-    return Table([paper.metric, "Steps measured", *headers], rows) if rows else "The paper has none of these environments."
+    if not rows:
+        return "The paper has none of these environments."
+    return Table(f"{name}-scores", caption, [paper.metric, "Steps measured", *headers], rows)
 
 
 def _zoo(measured: Measured | None) -> list:
@@ -59,8 +68,8 @@ def _zoo(measured: Measured | None) -> list:
     }
     if measured is None:
         rows = [[short(env), algo, *cells] for (algo, env), cells in sorted(published.items(), key=lambda item: item[0][::-1])]
-        return [text, Table(["Environment", "Algorithm", "Zoo's evaluation", "Zoo's training steps"], rows)]
-    evaluated = {(run.label, run.env): f"{score} in {played} steps" for run, score, played in measured.evaluated()}
+        return [Table("zoo-scores", text, ["Environment", "Algorithm", "Zoo's evaluation", "Zoo's training steps"], rows)]
+    evaluated = {(label, env): f"{score} in {played} steps" for label, env, score, played in measured.evaluated()}
     headers = ["Environment", "Method", "Training steps", FINAL, "Evaluation", "Zoo's evaluation", "Zoo's training steps"]
     rows = [
         [
@@ -76,10 +85,8 @@ def _zoo(measured: Measured | None) -> list:
         for label, own in measured.groups.items()
         for env, runs in own.items()
     ]
-    return [
-        f"{text} sb3-attention evaluate measures the same for a run.",
-        Table(headers, sorted(rows, key=lambda row: row[0])),
-    ]
+    caption = f"{text} sb3-attention evaluate measures the same for a run. For the {FINAL}: {measured.source_line}"
+    return [Table("zoo-scores", caption, headers, sorted(rows, key=lambda row: row[0]))]
 
 
 def _zoo_cells(published: dict[tuple[str, str], list[str]], algo: str, env: str) -> list[str]:

@@ -14,16 +14,24 @@ SAME_LENGTH = 0.98
 
 
 def final_score(run: Run) -> float:
-    return float(run.scores[-WINDOW:].mean())
+    return float(run.scores[-_window(run) :].mean())
 
 
-def learning_speed(run: Run) -> float:
-    return float(run.scores.mean())
+def learning_speed(run: Run) -> float | None:
+    """``None`` without episodes: running means do not say how many each one stands for."""
+    return float(run.scores.mean()) if run.has_episodes else None
 
 
-def smoothed(run: Run) -> np.ndarray:
-    """After each episode, the mean of the last 100, or of all so far."""
-    sums = np.concatenate([[0.0], run.scores.cumsum()])
+def _window(run: Run) -> int:
+    """How many of its scores make a point of its curve. Logged means are points already."""
+    return WINDOW if run.has_episodes else 1
+
+
+def smoothed(run: Run, count: int | None = None) -> np.ndarray:
+    """After each episode, or each of the first ``count``, the mean of the last 100, or of all so far."""
+    if not run.has_episodes:
+        return run.scores[:count]
+    sums = np.concatenate([[0.0], run.scores[:count].cumsum()])
     ends = np.arange(1, len(sums))
     starts = (ends - WINDOW).clip(0)
     return (sums[ends] - sums[starts]) / (ends - starts)
@@ -36,7 +44,7 @@ def curves(runs: Sequence[Run], steps: np.ndarray) -> np.ndarray:
 
 def at_peak(runs: Sequence[Run]) -> np.ndarray:
     """Each run's smoothed score where their mean is highest. Only full windows count, or one lucky game would win."""
-    start = max(run.steps[min(WINDOW, len(run.steps)) - 1] for run in runs)
+    start = max(run.steps[min(_window(run), len(run.steps)) - 1] for run in runs)
     values = curves(runs, np.concatenate([run.steps[run.steps >= start] for run in runs]))
     return values[:, values.mean(axis=0).argmax()]
 
@@ -76,8 +84,14 @@ def at_common_step(runs: Sequence[Run], steps: int | None, notes: list[str]) -> 
                         f"Warning: at step {step:,}, {run.path} has only its parent's episodes. --steps sets a later one."
                     )
             else:
-                notes.append(f"{run.path} finishes no episode by step {step:,}. It is left out.")
-    if few := [run for run in kept if len(run.scores) < WINDOW]:
+                lack = "finishes no episode" if run.has_episodes else "logs no score"
+                notes.append(f"{run.path} {lack} by step {step:,}. It is left out.")
+    if early := [run for run in kept if not run.has_episodes and run.steps[-1] < SAME_LENGTH * common[run.env]]:
+        notes.append(
+            f"{len(early)} run(s) logged no score at the step of the comparison, so an earlier one counts: "
+            f"for {early[0].path}, that of step {early[0].steps[-1]:,}."
+        )
+    if few := [run for run in kept if len(run.scores) < _window(run)]:
         notes.append(
             f"{len(few)} run(s), such as {few[0].path}, have fewer than {WINDOW} episodes. Their scores use all they have."
         )

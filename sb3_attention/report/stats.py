@@ -8,6 +8,7 @@ from scipy import stats
 
 Results = Sequence[np.ndarray]
 RESAMPLES = 2000
+POWER, EXPERIMENTS = 0.8, 20_000
 
 
 class Estimate(NamedTuple):
@@ -28,15 +29,38 @@ def half_width(values: np.ndarray) -> np.ndarray:
 def welch(first: Results, second: Results) -> tuple[Estimate, float]:
     """The mean over environments of the difference of means, and its p-value with Satterthwaite's degrees of freedom."""
     difference = float(np.mean([a.mean() - b.mean() for a, b in zip(first, second, strict=True)]))
-    sizes = np.array([len(seeds) for seeds in (*first, *second)])
-    variances = np.array([seeds.var(ddof=1) for seeds in (*first, *second)]) / sizes / len(first) ** 2
+    variances, sizes = _shares_of_variance(first, second)
     error = float(np.sqrt(variances.sum()))
     rounding = 1e-12 * max(np.abs(seeds).max() for seeds in (*first, *second))
     if error <= rounding:
         return Estimate(difference, difference, difference), float(abs(difference) <= rounding)
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    freedom = _freedom(variances, sizes)
     half = error * stats.t.ppf(0.975, freedom)
     return Estimate(difference, difference - half, difference + half), float(2 * stats.t.sf(abs(difference) / error, freedom))
+
+
+def detectable(first: Results, second: Results, alpha: float) -> float:
+    """
+    The true difference that Welch's test at level ``alpha`` finds four times in five, if seeds are normal with these spreads.
+
+    It is simulated, since the usual formula promises too much with few seeds. The same input gives the same result.
+    """
+    variances, sizes = _shares_of_variance(first, second)
+    random = np.random.default_rng(0)
+    estimated = variances * random.chisquare(sizes - 1, (EXPERIMENTS, len(sizes))) / (sizes - 1)
+    needed = np.sqrt(estimated.sum(axis=-1)) * stats.t.isf(alpha / 2, _freedom(estimated, sizes))
+    luck = random.normal(0, np.sqrt(variances.sum()), EXPERIMENTS)
+    return float(np.quantile(needed - luck, POWER))
+
+
+def _shares_of_variance(first: Results, second: Results) -> tuple[np.ndarray, np.ndarray]:
+    """What each group of seeds adds to the variance of the mean difference, and its size."""
+    sizes = np.array([len(seeds) for seeds in (*first, *second)])
+    return np.array([seeds.var(ddof=1) for seeds in (*first, *second)]) / sizes / len(first) ** 2, sizes
+
+
+def _freedom(variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return variances.sum(axis=-1) ** 2 / (variances**2 / (sizes - 1)).sum(axis=-1)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

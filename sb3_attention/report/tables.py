@@ -10,6 +10,12 @@ from sb3_attention.report.document import Figure, Table
 from sb3_attention.report.reference import Scores, human_normalised, listed, short
 
 MISSING = "-"
+_IMPROVEMENT = "(score - base) / |base|"
+_AGGREGATES = {
+    "Human-normalised median": "The median is over games, of the mean over seeds.",
+    "Interquartile mean": "The interquartile mean is the mean of the middle half of all normalised scores.",
+    "Probability of improvement": "The probability of improvement is the chance that a run beats a run of the baseline.",
+}
 
 
 def number(value: float, like: float | None = None) -> str:
@@ -38,16 +44,16 @@ def ratio_pairs(scores: Scores, baseline: str) -> list[tuple[str, str]]:
     return pairs + [control] * (set(control) <= set(scores) and control not in pairs)
 
 
-def score_table(scores: Scores, seeds: bool = True, ratios_over: str | None = None) -> Table:
+def score_table(name: str, caption: str, scores: Scores, seeds: bool = True, ratios_over: str | None = None) -> Table:
     """
-    A row for each environment and a column for each method, with the best in bold.
+    A row for each environment and a column for each method, with the best in bold. Many methods go down the rows.
 
     :param seeds: Whether the scores are single seeds, from which an interval follows.
     :param ratios_over: The baseline, for the ASF paper's columns of ratios. They are left out of wide tables.
     """
     pairs = ratio_pairs(scores, ratios_over) if ratios_over and len(scores) <= 3 else []
     ratios = [comparison.improvements(scores, *pair) for pair in pairs]
-    table = Table(["Environment", *scores, *(f"{label} over {over}" for label, over in pairs)], [])
+    table = Table(name, caption, ["Environment", *scores, *(f"{label} over {over}" for label, over in pairs)], [])
     for down, env in enumerate(sorted({env for by_env in scores.values() for env in by_env})):
         cells = [
             MISSING if env not in own else mean_of_seeds(own[env]) if seeds else number(own[env][0]) for own in scores.values()
@@ -55,23 +61,35 @@ def score_table(scores: Scores, seeds: bool = True, ratios_over: str | None = No
         table.rows.append([short(env), *cells, *(_percent(ratio.get(env)) for ratio in ratios)])
         if sum(env in own for own in scores.values()) > 1:
             table.bold |= {(down, 1 + list(scores).index(label)) for label in comparison.winners(scores, env)}
+    table.caption += " Cells hold the mean over n seeds ± Student's 95% interval. One seed gives no interval." * seeds
+    table.caption += " The highest mean is in bold, however small its lead." * bool(table.bold)
+    table.caption += f" The improvement of one method over another is {_IMPROVEMENT}." * bool(pairs)
+    if len(scores) > max(3, len(table.rows)):
+        table.headers, *table.rows = map(list, zip(["Method", *scores], *table.rows, strict=True))
+        table.bold = {(across - 1, down + 1) for down, across in table.bold}
     return table
 
 
-def wins_blocks(by_metric: dict[str, Scores]) -> list:
+def wins_table(by_metric: dict[str, Scores], prefix: str = "") -> Table:
     scores = next(iter(by_metric.values()))
-    table, ties = Table(["Games won", *scores, "Ties"], []), []
+    count = len(comparison.shared_envs(scores))
+    caption = (
+        f"How often each method has the highest mean, however small its lead, on the {count} environment(s) that all ran."
+    )
+    table = Table(f"{prefix}wins", caption, ["Games won", *scores, "Ties"], [])
     for metric, own in by_metric.items():
         wins, tied = comparison.games_won(own)
-        table.rows.append([metric, *(str(wins[label]) for label in scores), str(len(tied))])
-        ties += [f"Tied in {metric}: {listed(tied)}."] * bool(tied)
-    count = len(comparison.shared_envs(scores))
-    scope = f"The highest mean wins, however small its lead. Every method ran on {count} environment(s)."
-    return [" ".join([scope, *ties]), table]
+        cells = [*(str(wins[label]) for label in scores), str(len(tied))]
+        # A score that some method lacks has no winner.
+        table.rows.append([metric, *(cells if len(comparison.shared_envs(own)) == count else [MISSING] * len(cells))])
+        table.caption += f" Tied in {metric}: {listed(tied)}." * bool(tied)
+    return table
 
 
-def ratio_blocks(scores: Scores, baseline: str) -> list:
-    table = Table(["Improvement", "Higher in", "Mean", "Median", "Mean without the largest change"], [])
+def ratio_table(scores: Scores, baseline: str, metric: str, prefix: str = "") -> Table:
+    caption = f"The improvement in {metric} on each environment is {_IMPROVEMENT}, so one small base can rule a mean."
+    headers = ["Improvement", "Higher in", "Mean", "Median", "Mean without the largest change"]
+    table = Table(f"{prefix}improvements", caption, headers, [])
     improved, undefined = set(), set()
     for label, over in ratio_pairs(scores, baseline):
         ratios = comparison.improvements(scores, label, over)
@@ -86,20 +104,21 @@ def ratio_blocks(scores: Scores, baseline: str) -> list:
             largest = max(finite, key=lambda env: abs(finite[env]))
             cells[2] = f"{_percent((sum(values) - finite[largest]) / (len(values) - 1))} ({short(largest)})"
         table.rows.append([f"{label} over {over}", f"{len(higher)} of {len(ratios)}", *cells])
-    text = "An improvement is (x - base) / |base|, so one small base can rule a mean."
     if len(scores) > 2:
-        text += f" Some method is higher than {baseline} in {len(improved)} of {len(scores[baseline])} environment(s)."
+        table.caption += (
+            f" Some method is higher than {baseline} in {len(improved)} of {len(scores[baseline])} environment(s)."
+        )
     if undefined:
-        text += f" The means and medians leave out changes from zero: {listed(sorted(undefined))}."
-    return [text, table]
+        table.caption += f" The means and medians leave out changes from zero: {listed(sorted(undefined))}."
+    return table
 
 
-def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles, prefix: str = "") -> list:
+def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles, metric: str, prefix: str = "") -> list:
     """
     The figures of Agarwal et al. 2021.
 
     :param baseline: ``None`` leaves the probability of improvement out.
-    :param prefix: For the names of the pictures.
+    :param prefix: For the names of the files.
     """
     shared, every = comparison.shared_envs(scores), sorted({env for own in scores.values() for env in own})
     unknown = [env for env in every if human_normalised(env, np.zeros(1)) is None]
@@ -121,13 +140,19 @@ def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles,
     text += [f"There is no human score for {listed(unknown)}."] * bool(unknown)
     if partial := [env for env in every if env not in shared and env not in unknown]:
         text.append(f"Not every method ran on {listed(partial)}, so the normalised scores leave them out.")
-    blocks: list = [" ".join(text)]
-    if panels:
-        rows = [[label, *(_bracketed(own[label]) if label in own else MISSING for own in panels.values())] for label in scores]
-        blocks += [
-            Table(["Method", *panels], rows),
-            Figure(f"{prefix}aggregates.png", "Aggregate scores", plots.intervals(panels, styles)),
-        ]
+    if not panels:
+        return []
+    text = [f"{metric} over all environments.", *text, *(_AGGREGATES[title] for title in panels)]
+    rows = [[label, *(_bracketed(own[label]) if label in own else MISSING for own in panels.values())] for label in scores]
+    has_intervals = any(not math.isnan(estimate.low) for own in panels.values() for estimate in own.values())
+    text += [
+        "Brackets hold 95% intervals from a stratified bootstrap, which is too sure of itself with few seeds."
+    ] * has_intervals
+    caption = "The same aggregates, drawn." + " Bars are the bootstrap's 95% intervals." * has_intervals
+    blocks: list = [
+        Table(f"{prefix}aggregates", " ".join(text), ["Method", *panels], rows),
+        Figure(f"{prefix}aggregates", "Aggregate scores", caption, plots.intervals(panels, styles)),
+    ]
     pooled = np.array([score for results in normalised.values() for seeds in results for score in seeds])
     if len(pooled) > 1:
         # A few games score hundreds of times a human's, and would squeeze the rest into a corner.
@@ -138,5 +163,7 @@ def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles,
             label: plots.Curve(x, *map(np.asarray, stats.bootstrap(profile, results))) for label, results in normalised.items()
         }
         picture = plots.curve_grid({"Performance profile": curves}, styles, "human-normalised score", "share of scores above")
-        blocks.append(Figure(f"{prefix}profiles.png", "Performance profiles", picture))
+        caption = f"The share of results whose {metric} is above each human-normalised score. A higher curve is better."
+        caption += " Bands are the bootstrap's 95% intervals." * has_intervals
+        blocks.append(Figure(f"{prefix}profiles", "Performance profiles", caption, picture))
     return blocks

@@ -13,7 +13,7 @@ from sb3_attention.registry import PUBLISHED, normalise_name
 from sb3_attention.report import scores
 from sb3_attention.report.collect import collect
 from sb3_attention.report.copies import independent
-from sb3_attention.report.document import Figure, Section, to_html, to_markdown
+from sb3_attention.report.document import Figure, Section, Table, to_html, to_markdown
 from sb3_attention.report.keep import replace_archive
 from sb3_attention.report.labels import label_methods
 from sb3_attention.report.measured import Measured
@@ -24,7 +24,7 @@ from sb3_attention.runs.history import with_histories
 from sb3_attention.runs.run import Run
 
 TITLE = "Did attention help?"
-HEADER = "label,env,algo,policy,seed,steps,episodes,final_score,learning_speed,max_score,eval_score,path"
+HEADER = "label,env,algo,policy,seed,steps,episodes,final_score,learning_speed,max_score,eval_score,path,source"
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -33,19 +33,21 @@ class ReportWarning(UserWarning):
     """What a report says in its notes: a run that is left out, an assumption, an unfair comparison."""
 
 
-def read_runs(sources: Paths, baseline: str | None = None, steps: int | None = None) -> pd.DataFrame:
+def read_runs(
+    sources: Paths, baseline: str | None = None, steps: int | None = None, env: str | Iterable[str] = (), label: str = ""
+) -> pd.DataFrame:
     """
     The table of ``runs.csv``, with a row for each run. Nothing is written.
 
     Each of the report's notes is issued as a :class:`ReportWarning`. The arguments are :func:`write_report`'s.
     """
     notes: list[str] = []
-    measured = _measure(collect(_listed(sources), notes), baseline, steps, notes)[1]
-    for note in dict.fromkeys([*notes, *measured.early_cut()]):
+    measured = _measure(collect(_listed(sources), notes, None, _listed(env), label), baseline, steps, notes)[1]
+    for note in dict.fromkeys([*notes, *measured.cautions()]):
         warnings.warn(note.removeprefix("Warning: "), ReportWarning, stacklevel=2)
     table = pd.DataFrame(map(_row, measured.runs), columns=HEADER.split(","))
     # A column of None alone would not be numeric.
-    return table.assign(seed=pd.to_numeric(table["seed"]), eval_score=table["eval_score"].astype(float))
+    return table.assign(**{name: pd.to_numeric(table[name]) for name in ("seed", "episodes", "learning_speed", "eval_score")})
 
 
 def write_report(
@@ -54,15 +56,19 @@ def write_report(
     baseline: str | None = None,
     published: str | Iterable[str] = (),
     steps: int | None = None,
+    env: str | Iterable[str] = (),
+    label: str = "",
 ) -> list[Section]:
     """
-    Write ``report.html``, ``report.md``, ``runs.csv`` and ``episodes.csv.gz``. Returns the report's sections.
+    Write ``report.html``, ``report.md``, ``runs.csv``, ``episodes.csv.gz``, and each table and plot. Returns the sections.
 
     :param sources: A folder of logs or an archive, or several. Each is ``PATH`` or ``LABEL=PATH``.
     :param output: The report's folder.
     :param baseline: The label that the others are compared with.
     :param published: Any of ``"asf"``, ``"self-attention"`` and ``"zoo"``.
     :param steps: The step at which to score the runs.
+    :param env: The environment of runs whose files do not name it, as ``ID`` or ``ID=PATH``, or several.
+    :param label: The method of runs that have no records, in place of their folders' names.
     """
     paths, output = _listed(sources), Path(output).expanduser()
     published = list(dict.fromkeys(map(normalise_name, _listed(published))))
@@ -73,7 +79,7 @@ def write_report(
     notes: list[str] = []
     measured, sections = None, []
     if paths or not published:
-        logged = collect(paths, notes, ignore=(output / ARCHIVE).resolve())
+        logged = collect(paths, notes, (output / ARCHIVE).resolve(), _listed(env), label)
         runs, measured = _measure(logged, baseline, steps, notes)
         sections = measured.sections()
         replace_archive(output / ARCHIVE, logged, runs, notes)
@@ -86,8 +92,9 @@ def write_report(
     output.mkdir(parents=True, exist_ok=True)
     if measured is not None:
         write_text(output / "runs.csv", "\n".join([HEADER, *(csv_line(_row(run)) for run in measured.runs), ""]))
-    for figure in (block for section in sections for block in section.blocks if isinstance(block, Figure)):
-        (output / figure.name).write_bytes(figure.png)
+    for block in (block for section in sections for block in section.blocks if isinstance(block, Figure | Table)):
+        for suffix, content in block.files.items():
+            (output / f"{block.name}.{suffix}").write_bytes(content)
     title = TITLE if measured else "Published results"
     write_text(output / "report.md", to_markdown(title, sections))
     write_text(output / "report.html", to_html(title, sections))
@@ -118,4 +125,5 @@ def _row(run: Run) -> list[object]:
         run.evaluation.get("mean"),
     ]
     rounded = [None if figure is None else round(figure, 6) for figure in figures]
-    return [run.label, run.env, run.algo, run.policy, run.seed, int(run.steps[-1]), len(run.scores), *rounded, run.path]
+    episodes = len(run.scores) if run.has_episodes else None
+    return [run.label, run.env, run.algo, run.policy, run.seed, int(run.steps[-1]), episodes, *rounded, run.path, run.source]

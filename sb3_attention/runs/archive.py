@@ -3,6 +3,7 @@ episodes.csv.gz: every episode of a set of runs in one small file.
 
 A row holds the columns that describe its run, then ``step`` and ``score``. One row of each run
 also has ``details``: JSON with the rest of :class:`Run`, which would be too much to repeat.
+The last column, ``source``, tells whoever opens the file whether a row is an episode or a logged mean.
 """
 
 import gzip
@@ -23,9 +24,11 @@ from pandas.io.common import get_handle
 from sb3_attention.errors import InputError
 from sb3_attention.runs.cells import SAVE_AS, columns_of, csv_line, decimal_mark, numbers
 from sb3_attention.runs.run import Run
+from sb3_attention.runs.sources import MONITOR, SOURCES
 
 ARCHIVE = "episodes.csv.gz"
-FORMAT = 1
+# A run of episodes is still written as format 1. Format 2 is for logged means, which older readers would take for episodes.
+FORMAT = 2
 # The ASF paper's 522 runs have 10 million episodes, which unpack to 1 GB, or 15 times their size.
 MAX_EPISODES, MAX_BYTES, MAX_LINE_BYTES = 50_000_000, 8_000_000_000, 16_000_000
 MAX_RATIO, ANY_RATIO_BYTES = 200, 50_000_000
@@ -45,17 +48,20 @@ def write_archive(path: Path, runs: Sequence[tuple[Run, str]]) -> None:
     """:param runs: Each run with its own label, which may be empty, and the label that its report gave it."""
     # No name or date in the header, so that the same runs give the same bytes.
     with path.open("wb") as raw, gzip.GzipFile("", "wb", 3, raw, mtime=0) as file:
-        file.write(f"{csv_line(_COLUMNS)}\n".encode())
+        file.write(f"{csv_line([*_COLUMNS, 'source'])}\n".encode())
         for run, label in runs:
             identity = csv_line([label, *(getattr(run, name) for name in _IDENTITY[1:])])
-            details = {"format": FORMAT, "episodes": len(run.scores), "labels": [run.label, label]}
+            details = {"format": 1, "episodes": len(run.scores), "labels": [run.label, label]}
+            details |= {} if run.has_episodes else {"format": 2, "source": run.source}
             details |= {name: getattr(run, name) for name in _DETAILS | _LATER_DETAILS}
             # Scores repeat, and spelling a float is the slowest part of a large report.
             values, which = np.unique(run.scores + 0.0, return_inverse=True)
             scores = np.array([f",{value}," for value in values.tolist()], dtype=object)[which]
             rows = list(map(str.__add__, map(str, run.steps.tolist()), scores.tolist()))
             rows[0] += csv_line([json.dumps(details)])
-            file.write((f"{identity}," + f"\n{identity},".join(rows) + "\n").encode(errors="replace"))
+            file.write(
+                (f"{identity}," + f",{run.source}\n{identity},".join(rows) + f",{run.source}\n").encode(errors="replace")
+            )
 
 
 def read_archive(path: Path) -> list[Run]:
@@ -169,4 +175,7 @@ def _run(cells: dict[str, Any], details: dict[str, Any], steps: np.ndarray, scor
         cells["label"] = own
     cells |= {name: kind(details[name]) for name, kind in _DETAILS.items()}
     cells |= {name: kind(details[name]) for name, kind in _LATER_DETAILS.items() if details.get(name) is not None}
-    return Run(**cells, steps=steps, scores=scores)
+    source = details["source"] if details["format"] > 1 else MONITOR
+    if source not in SOURCES:
+        raise ValueError(f"{source!r} is no source")
+    return Run(**cells, steps=steps, scores=scores, source=source)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ import yaml
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
 
+# What SB3's EvalCallback writes.
+EVALUATIONS_FILE = "evaluations.npz"
 # What this package adds to a run folder.
 EVALUATION = "evaluation.json"
 STUDY_RECORD = "study-run.yml"
@@ -100,12 +102,21 @@ def is_monitor_file(name: str) -> bool:
     return name.lower().endswith("monitor.csv") and not name.startswith((".", "~$"))
 
 
-def find_run_folders(root: Path) -> Iterator[Path]:
-    """Every folder at or under ``root`` with monitor files or a zoo run's records. Hidden folders are left out."""
+def is_event_file(name: str) -> bool:
+    return "tfevents" in name and not name.startswith(".")
+
+
+def is_log_file(name: str) -> bool:
+    """Whether a report can take scores from it."""
+    return is_monitor_file(name) or is_event_file(name) or name == EVALUATIONS_FILE
+
+
+def find_run_folders(root: Path, counts: Callable[[str], bool] = is_monitor_file) -> Iterator[Path]:
+    """Every folder at or under ``root`` with a file that counts, or a zoo run's records. Hidden folders are left out."""
     seen = set()
     for folder, subfolders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         subfolders[:] = [] if real in seen else sorted(name for name in subfolders if not name.startswith("."))
-        if real not in seen and (any(map(is_monitor_file, files)) or _records(Path(folder))):
+        if real not in seen and (any(map(counts, files)) or _records(Path(folder))):
             yield Path(folder)
         seen.add(real)

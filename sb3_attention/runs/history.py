@@ -68,7 +68,7 @@ def _method(run: Run) -> tuple:
 def _find_parent(child: Run, runs: Sequence[Run]) -> Run | None:
     if not child.parent:
         return None
-    earlier = [run for run in runs if run.env == child.env and run.started < child.started]
+    earlier = [run for run in runs if (run.env, run.source) == (child.env, child.source) and run.started < child.started]
     if "started" in child.parent:
         return next((run for run in earlier if run.started == child.parent["started"]), None)
     # The zoo's own command leaves only a path. The model may lie in a subfolder of its run.

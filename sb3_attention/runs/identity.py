@@ -12,6 +12,7 @@ import numpy as np
 
 from sb3_attention.runs.monitor import is_real_time
 from sb3_attention.runs.run import Run
+from sb3_attention.runs.sources import EVALUATIONS
 
 # A spreadsheet may keep no more digits than it shows.
 _ROUNDING = 0.006
@@ -24,7 +25,7 @@ def same_episodes(one: Run, other: Run, count: int | None = None) -> bool:
 
 
 def same_beginning(one: Run, other: Run) -> bool:
-    if (one.env, one.started) != (other.env, other.started) or not same_episodes(one, other, 1):
+    if (one.env, one.started, one.source) != (other.env, other.started, other.source) or not same_episodes(one, other, 1):
         return False
     # Early archives did not keep the first episode's time.
     return one.first_end is None or other.first_end is None or abs(one.first_end - other.first_end) < _ROUNDING
@@ -39,13 +40,18 @@ def same_run(one: Run, other: Run) -> bool:
     Whether they come from one training. Their last episodes may differ: a copy can be made while the run goes on,
     and a study takes back what it logged after its last checkpoint.
     """
+    if EVALUATIONS in (one.source, other.source):
+        # They keep no clock, and two methods may well begin or end with the same score.
+        same_name = one.path == other.path or (one.seed is not None and (one.label, one.seed) == (other.label, other.seed))
+        telling = same_name or len(np.unique(one.scores[: len(other.scores)])) > 2
+        return telling and same_beginning(one, other) and same_episodes(one, other)
     same_records = one.seed is not None and (one.seed, one.algo, one.policy) == (other.seed, other.algo, other.policy)
     if not same_beginning(one, other):
         # One of them may have been rounded.
         return same_records and has_clock(one) and (one.env, one.started) == (other.env, other.started)
     # Without a real clock, only scores that vary can show a copy.
-    telling = has_clock(one) or one.path == other.path or np.ptp(one.scores[: len(other.scores)]) > 0
-    return same_records or bool(telling and same_episodes(one, other))
+    telling = has_clock(one) or one.path == other.path or bool(np.ptp(one.scores[: len(other.scores)]) > 0)
+    return same_records or (telling and same_episodes(one, other))
 
 
 def holds(run: Run, other: Run) -> bool:

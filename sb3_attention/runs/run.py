@@ -3,16 +3,19 @@
 import contextlib
 import json
 import zipfile
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sb3_attention.errors import InputError
-from sb3_attention.runs.folder import EVALUATION, STUDY_RECORD, RunFolder, read_record
+from sb3_attention.runs import events
+from sb3_attention.runs.folder import EVALUATION, EVALUATIONS_FILE, STUDY_RECORD, RunFolder, read_record
 from sb3_attention.runs.monitor import Monitor, is_copy, monitor_files, read_monitor
 from sb3_attention.runs.records import UNKNOWN, frame_skip_of, parent_of, planned_steps, policy_of, settings_of, written_at
+from sb3_attention.runs.sources import EVALUATIONS, MONITOR, TENSORBOARD
 
 # Unpacked, for a model's settings and for each file of evaluations. They take kilobytes.
 MAX_EXTRA_BYTES = 100_000_000
@@ -22,7 +25,7 @@ MAX_EXTRA_BYTES = 100_000_000
 class Run:
     """
     :param steps: The agent's steps up to the end of each episode, over all environments.
-    :param scores: Each episode's raw score.
+    :param scores: Each episode's raw score. From any source but monitor files, these are the means that it logged.
     :param length: The steps trained. The episodes' own sum leaves out unfinished games and counts no-op starts.
     :param settings: Whatever, besides the algorithm and the policy, makes it another method than its neighbour.
     :param started: When it began, in seconds since 1970.
@@ -34,6 +37,7 @@ class Run:
         run ``started``.
     :param parts: For a run joined to its parents: the runs as they were logged.
     :param own_name: For a user's network, its class's name. ``policy`` has the module too, which tells namesakes apart.
+    :param source: The kind of file that ``steps`` and ``scores`` come from.
     """
 
     label: str
@@ -54,6 +58,11 @@ class Run:
     parent: dict[str, Any] = field(default_factory=dict)
     parts: tuple["Run", ...] = ()
     own_name: str = ""
+    source: str = MONITOR
+
+    @property
+    def has_episodes(self) -> bool:
+        return self.source == MONITOR
 
     @property
     def name(self) -> str:
@@ -66,54 +75,87 @@ class Run:
         return bool(self.settings.get("pretrained"))
 
 
-def read_run(path: Path, notes: list[str]) -> Run:
+class _Log(NamedTuple):
+    """The fields of a :class:`Run` that depend on its source."""
+
+    source: str
+    env: str
+    steps: np.ndarray
+    scores: np.ndarray
+    eval_curve: list[list[float]]
+    started: float = 0.0
+    first_end: float | None = None
+
+
+def read_run(path: Path, notes: list[str], env: str = UNKNOWN) -> Run:
     """
-    Read a zoo run folder or a bare folder of monitor files. The label is empty unless a study gave one.
+    Read a zoo run folder or a bare folder of logs, from the best source in it. The label is empty unless a study gave one.
 
     :param notes: Gets a line for whatever is left out or assumed.
+    :param env: The environment, if the files do not name it.
     :raises InputError: If nothing can be made of the folder.
     """
-    folder, read, unread = RunFolder.read(path), {}, []
-    for file in monitor_files(path, notes):
-        try:
-            read[file] = read_monitor(file, notes)
-        except InputError as error:
-            unread.append(str(error))
-    monitors = _without_copies(read, notes)
-    if not sum(len(monitor.scores) for monitor in monitors):
-        raise InputError(unread[0] if unread else f"{path} has no finished episodes")
-    notes += [f"Warning: {error}. Its run goes on without it, and so counts too few steps." for error in unread]
-    env_ids = {monitor.env_id for monitor in monitors if monitor.env_id}
-    if len(env_ids) > 1:
-        raise InputError(f"{path} mixes the monitor files of {' and '.join(sorted(env_ids))}. Give each run a folder")
-    env = str(folder.args.get("env") or next(iter(env_ids), UNKNOWN))
-    started = min(monitor.t_start for monitor in monitors)
-    ends = np.concatenate([monitor.t_start + monitor.times for monitor in monitors])
-    order = ends.argsort(kind="stable")
-    steps = np.concatenate([monitor.lengths for monitor in monitors])[order].cumsum() // frame_skip_of(folder, env, notes)
+    folder, files = RunFolder.read(path), monitor_files(path, notes)
+    log = _episodes(folder, files, env, notes) if files else _means(folder, env, notes)
     try:
         seed = folder.args.get("seed")
         return Run(
+            **log._asdict(),
             label=str(read_record(path / STUDY_RECORD).get("label", "")),
-            env=env,
             algo=str(folder.args.get("algo") or UNKNOWN),
-            policy=policy_of(folder, env),
+            policy=policy_of(folder, log.env),
             seed=None if seed is None else int(seed),
             path=str(path),
-            steps=steps,
-            scores=np.concatenate([monitor.scores for monitor in monitors])[order],
-            length=_length(folder, int(steps[-1])),
+            length=_length(folder, int(log.steps[-1])) if files else int(log.steps[-1]),
             settings=settings_of(folder),
-            started=started,
             evaluation=_evaluation(path / EVALUATION, notes),
-            eval_curve=_eval_curve(path / "evaluations.npz", notes),
-            first_end=round(float(ends.min() - started), 6),
             aliases=written_at(folder),
             parent=parent_of(folder),
             own_name=str(folder.args.get("policy_name") or ""),
         )
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path} has records that the zoo would not write: {error}") from error
+
+
+def _episodes(folder: RunFolder, files: list[Path], env: str, notes: list[str]) -> _Log:
+    read, unread = {}, []
+    for file in files:
+        try:
+            read[file] = read_monitor(file, notes)
+        except InputError as error:
+            unread.append(str(error))
+    monitors = _without_copies(read, notes)
+    if not sum(len(monitor.scores) for monitor in monitors):
+        raise InputError(unread[0] if unread else f"{folder.path} has no finished episodes")
+    notes += [f"Warning: {error}. Its run goes on without it, and so counts too few steps." for error in unread]
+    env_ids = {monitor.env_id for monitor in monitors if monitor.env_id}
+    if len(env_ids) > 1:
+        raise InputError(f"{folder.path} mixes the monitor files of {' and '.join(sorted(env_ids))}. Give each run a folder")
+    env = str(folder.args.get("env") or next(iter(env_ids), env))
+    started = min(monitor.t_start for monitor in monitors)
+    ends = np.concatenate([monitor.t_start + monitor.times for monitor in monitors])
+    order = ends.argsort(kind="stable")
+    steps = np.concatenate([monitor.lengths for monitor in monitors])[order].cumsum() // frame_skip_of(folder, env, notes)
+    scores = np.concatenate([monitor.scores for monitor in monitors])[order]
+    evaluations = _eval_curve(folder.path / EVALUATIONS_FILE, notes)
+    return _Log(MONITOR, env, steps, scores, evaluations, started, round(float(ends.min() - started), 6))
+
+
+def _means(folder: RunFolder, env: str, notes: list[str]) -> _Log:
+    """Without monitor files: TensorBoard's running means, or else the evaluations."""
+    env = str(folder.args.get("env") or env)
+    training, logged = events.read_events(folder.path, notes)
+    evaluations = _eval_curve(folder.path / EVALUATIONS_FILE, notes) or [[float(each.step), each.value] for each in logged]
+    if training:
+        steps, scores = np.array([each.step for each in training]), np.array([each.value for each in training])
+        return _Log(TENSORBOARD, env, steps, scores, evaluations, training[0].started)
+    if not evaluations:
+        raise InputError(f"{folder.path} has no finished episodes, no {events.TRAINING} in TensorBoard and no evaluations")
+    steps, scores = np.array(evaluations).T
+    # A callback that is used for a second learn() appends to its lists, and its steps may start again.
+    if (np.diff(steps) < 0).any():
+        raise InputError(f"The steps in {folder.path / EVALUATIONS_FILE} start again, so it holds several runs")
+    return _Log(EVALUATIONS, env, steps.astype(np.int64), scores, [])
 
 
 def _without_copies(read: dict[Path, Monitor], notes: list[str]) -> list[Monitor]:
@@ -161,7 +203,10 @@ def _eval_curve(path: Path, notes: list[str]) -> list[list[float]]:
         with zipfile.ZipFile(path) as file:
             _check_unpacked_size(file, file.namelist())
         with np.load(path, allow_pickle=False) as arrays:
-            return np.column_stack([arrays["timesteps"], arrays["results"].mean(axis=1)]).astype(float).tolist()
-    except (OSError, ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+            curve = np.column_stack([arrays["timesteps"], arrays["results"].mean(axis=1)]).astype(float)
+        if not np.isfinite(curve).all():
+            raise ValueError("some of its scores are not numbers")
+        return curve.tolist()
+    except (OSError, ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         notes.append(f"Cannot read {path}: {error}.")
         return []

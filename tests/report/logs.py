@@ -5,7 +5,11 @@ import json
 import zlib
 from collections import OrderedDict
 
+import numpy as np
 import yaml
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tests.commands import cli
 
@@ -17,6 +21,28 @@ def write_monitor(path, rows, t_start=1000.0, env="CartPole-v1"):
     lines = [f"#{json.dumps({'t_start': t_start, 'env_id': env})}", "r,l,t", *(",".join(map(str, row)) for row in rows)]
     path.write_text("\n".join(lines) + "\n")
     return path
+
+
+def write_events(folder, means, started=None, tag="rollout/ep_rew_mean"):
+    """`means` is a dict by step, or a list with one for every 100 steps. A point takes a second."""
+    started = started or 1000.25 + zlib.crc32(bytes(folder))
+    means = means if isinstance(means, dict) else {100 * index: mean for index, mean in enumerate(means, 1)}
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"events.out.tfevents.{int(started)}.host.1.0"
+    with path.open("wb") as file:
+        writer = RecordWriter(file)
+        writer.write(Event(wall_time=started, file_version="brain.Event:2").SerializeToString())
+        for index, (step, mean) in enumerate(means.items(), 1):
+            summary = Summary(value=[Summary.Value(tag=tag, simple_value=mean)])
+            writer.write(Event(wall_time=started + index, step=step, summary=summary).SerializeToString())
+    return path
+
+
+def write_evaluations(folder, means):
+    """One for every 100 steps."""
+    folder.mkdir(parents=True, exist_ok=True)
+    np.savez(folder / "evaluations.npz", timesteps=100 * np.arange(1, len(means) + 1), results=np.add.outer(means, [-1, 1]))
+    return folder / "evaluations.npz"
 
 
 def write_run(root, scores, policy=None, env="CartPole-v1", seed=0, algo="ppo", length=10, args=None, started=None, **config):

@@ -12,12 +12,7 @@ from sb3_attention.report.measured import Measured
 from tests.commands import SHORT, cli
 from tests.report.logs import column, edit_args, figures, report, write_monitor, write_run
 
-
-@pytest.fixture(autouse=True)
-def without_plots(monkeypatch):
-    """They take most of a small report's time."""
-    monkeypatch.setattr("sb3_attention.report.plots.curve_grid", lambda *_: b"")
-    monkeypatch.setattr("sb3_attention.report.plots.intervals", lambda *_: b"")
+pytestmark = pytest.mark.usefixtures("without_plots")
 
 
 def test_copies_with_other_seeds_count_once(tmp_path):

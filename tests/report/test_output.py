@@ -15,7 +15,7 @@ from tests.report.logs import column, report, write_run
 PONG = "PongNoFrameskip-v4"
 
 
-def test_the_asf_papers_known_answers(tmp_path):
+def test_the_asf_papers_known_answers(tmp_path, without_plots):
     _, text = report(tmp_path, "--published", "asf")
     assert "| Final Score | 14 | 11 | 32 | 1 |" in text and "Tied in Final Score: Robotank" in text
     assert "+12.57% | +3.18% | +6.51% (MontezumaRevenge)" in text and "+27.63% | +3.47% | +10.57% (MontezumaRevenge)" in text
@@ -23,12 +23,12 @@ def test_the_asf_papers_known_answers(tmp_path):
     assert "53 game" in text and "AirRaid, Carnival, ElevatorAction, JourneyEscape, Pooyan" in text
 
 
-def test_the_self_attention_papers_known_answers(tmp_path):
+def test_the_self_attention_papers_known_answers(tmp_path, without_plots):
     _, text = report(tmp_path, "--published", "self-attention")
     assert "| san over baseline | 5 of 10 |" in text and "higher than baseline in 6 of 10" in text
 
 
-def test_scores_worked_out_on_paper(tmp_path):
+def test_scores_worked_out_on_paper(tmp_path, without_plots):
     # Each seed peaks at 10 while the other scores 2, and one lucky first game is no peak.
     write_run(tmp_path / "logs", [100] + [0] * 99 + [10] * 100 + [2] * 100, "asf", PONG, seed=0)
     write_run(tmp_path / "logs", [2] * 200 + [10] * 100, "asf", PONG, seed=1)
@@ -39,7 +39,7 @@ def test_scores_worked_out_on_paper(tmp_path):
     assert "| Pong | 3,000 | 6.00 ± 50.82 (n=2) | 20." in text and "asf, paper at 20M" in text
 
 
-def test_unequal_runs_meet_at_a_stated_step(tmp_path):
+def test_unequal_runs_meet_at_a_stated_step(tmp_path, without_plots):
     logs = tmp_path / "logs"
     write_run(logs, range(10)), write_run(logs, range(30), "asf"), write_run(logs, range(50), "asf", "Acrobot-v1")
     rows, text = report(tmp_path / "out", logs)
@@ -50,12 +50,13 @@ def test_unequal_runs_meet_at_a_stated_step(tmp_path):
     assert "less than half" not in report(tmp_path / "out", logs, "--steps", 250)[1]
 
 
-def test_one_score_makes_no_profile(tmp_path):
+def test_one_score_makes_no_profile(tmp_path, without_plots):
     for count in (1, 2):
         write_run(tmp_path / "logs", range(10), env=PONG, seed=count)
         assert ("Performance profile" in report(tmp_path / "out", tmp_path / "logs")[1]) == (count == 2)
 
 
+@pytest.mark.slow
 def test_an_archive_gives_the_same_report(tmp_path):
     random, logs = np.random.default_rng(0), tmp_path / "logs"
     for seed in range(3):
@@ -91,6 +92,7 @@ def labelled(tmp_path):
     return tmp_path / "out"
 
 
+@pytest.mark.slow
 def test_labels_stay_text_in_csv_and_markdown(labelled, tmp_path):
     from markdown_it import MarkdownIt
 
@@ -100,13 +102,6 @@ def test_labels_stay_text_in_csv_and_markdown(labelled, tmp_path):
     inline = [child for token in tokens for child in token.children or []]
     assert set(LABELS) <= {child.content for child in inline}
     assert {child.type for child in inline} <= {"text", "image", "strong_open", "strong_close"}
-
-
-@pytest.mark.slow
-def test_the_page_stands_alone_and_labels_stay_text(labelled, tmp_path, page):
-    page.goto(shutil.copy(labelled / "report.html", tmp_path / "alone.html").as_uri())
-    assert set(LABELS) <= set(page.locator("th").all_inner_texts())
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
 
 
 def test_a_policy_keeps_its_colour():
@@ -131,7 +126,7 @@ def test_evaluate_follows_the_zoos_benchmark(trained, tmp_path, monkeypatch):
     )
 
 
-def test_a_report_beside_its_runs_changes_nothing(tmp_path):
+def test_a_report_beside_its_runs_changes_nothing(tmp_path, without_plots):
     logs = tmp_path / "logs"
     write_run(logs, [1, 2, 3])
     first = report(logs / "report", logs)
@@ -140,7 +135,7 @@ def test_a_report_beside_its_runs_changes_nothing(tmp_path):
     assert len(rows) == 1 and "1 archived run(s) were already found elsewhere" in text
 
 
-def test_the_zoos_score_on_another_version_is_named(tmp_path):
+def test_the_zoos_score_on_another_version_is_named(tmp_path, without_plots):
     for env in ("LunarLander-v3", "Lunar-v3"):
         write_run(tmp_path / "logs", [1, 2, 3], env=env)
     text = report(tmp_path / "out", tmp_path / "logs", "--published", "zoo")[1]

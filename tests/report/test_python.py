@@ -14,10 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarn
 
 
 @pytest.fixture(autouse=True)
-def logs(tmp_path, monkeypatch):
+def logs(tmp_path, monkeypatch, without_plots):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sb3_attention.report.plots.curve_grid", lambda *_: b"")
-    monkeypatch.setattr("sb3_attention.report.plots.intervals", lambda *_: b"")
     write_run(Path("logs/asf"), range(100), "asf")
     write_run(Path("logs/baseline"), range(100, 200), "baseline", seed=3)
 

@@ -10,6 +10,8 @@ from tests.report.logs import column, report, write_monitor, write_run
 
 ZOO_RUNS = ROOT.parent / "shared/zoo-runs"
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 
 @pytest.mark.skipif(not ZOO_RUNS.exists(), reason="needs the logs of the zoo's published agents")
 def test_the_zoos_published_logs(tmp_path):

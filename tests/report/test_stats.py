@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats as scipy_stats
@@ -77,6 +79,40 @@ def test_sentences(ours, outcome):
     assert verdict.outcome == outcome and outcome in verdict.sentence
 
 
+def test_a_verdict_states_its_seeds_and_scipys_interval():
+    ours, base = np.array([0.0, 1, 3, 9]) / 1000, np.array([0.0, 1, 2]) / 1000
+    verdict = comparison.verdicts({"b": {"E": base}, "a": {"E": ours}}, "b")["a"]
+    low, high = scipy_stats.ttest_ind(ours, base, equal_var=False).confidence_interval()
+    assert f"with 4 seeds against 3 (+0.002 points, 95% interval {low:+.3f} to {high:+.3f}, p = " in verdict.sentence
+    found = comparison.verdicts({"b": {"E": base, "F": ours}, "a": {"E": ours + 1, "F": ours + 1}}, "b")["a"]
+    assert "with 4 seeds against 3 to 4 on each" in found.sentence and "missed" not in found.sentence
+    few = comparison.verdicts({"b": {"E": base * 1000}, "a": {"E": np.array([5.0])}}, "b")["a"]
+    assert "1 seed against 3" in few.sentence and "+4.00 points" in few.sentence
+
+
+@pytest.mark.parametrize("seeds, rivals, spread", [(3, 1, 30), (3, 9, 30), (3, 2, 0.001), (5, 4, 300), (20, 1, 30)])
+def test_the_difference_that_could_be_missed_is_found_four_times_in_five(seeds, rivals, spread):
+    sample = scipy_stats.zscore(np.arange(seeds), ddof=1)
+    scores = {label: {"E": sample * (spread if label else 30)} for label in range(rivals + 1)}
+    stated = re.search(
+        r"could have missed a true difference of up to about (\S+) points", comparison.verdicts(scores, 0)[1].sentence
+    )
+    ours, base = np.random.default_rng(1).normal(size=(2, seeds, 10_000))
+    found = (
+        scipy_stats.ttest_ind(spread * ours + float(stated[1].replace(",", "")), 30 * base, equal_var=False).pvalue
+        < 0.05 / rivals
+    )
+    assert found.mean() == pytest.approx(0.8, abs=0.025)
+
+
+def test_the_difference_that_could_be_missed_on_several_games():
+    sample = scipy_stats.zscore(np.arange(5), ddof=1)
+    missable = stats.detectable([sample, 3 * sample], [sample, 3 * sample], 0.05)
+    draws = np.random.default_rng(0).normal(0, [[1], [3]], (1000, 2, 2, 5))
+    assert np.mean([stats.welch(ours + missable, base)[1] < 0.05 for ours, base in draws]) == pytest.approx(0.8, abs=0.04)
+
+
 def test_equal_constant_scores_are_no_difference():
     scores = {"b": {"E": np.full(3, 0.1)}, "a": {"E": np.full(5, 0.1)}}
-    assert comparison.verdicts(scores, "b")["a"].outcome == "no detectable difference"
+    verdict = comparison.verdicts(scores, "b")["a"]
+    assert verdict.outcome == "no detectable difference" and "nothing shows how large" in verdict.sentence

@@ -1,0 +1,81 @@
+"""What a path says about a run that has no records: its environment, its method and its seed."""
+
+import re
+from pathlib import Path
+
+from sb3_attention.registry import ALGORITHMS
+from sb3_attention.runs.atari import game_of
+from sb3_attention.runs.folder import is_event_file
+from sb3_attention.runs.run import Run
+from sb3_attention.runs.sources import EVALUATIONS, MONITOR, TENSORBOARD
+
+_SEED_FOLDER = re.compile(r"run[-_ ]?\d+|(.*?)(?:[-_ ]?seed[-_= ]?|(?:^|[-_ ])s)(\d+)", re.IGNORECASE)
+# A folder that only says what kind of file it holds.
+_TENSORBOARD_FOLDER = r"tb|tensorboard"
+_KIND_FOLDER = {
+    MONITOR: r"monitors?",
+    TENSORBOARD: _TENSORBOARD_FOLDER,
+    EVALUATIONS: rf"eval(uation)?s?|{_TENSORBOARD_FOLDER}",
+}
+_DEFAULT_LOG_NAMES = {algorithm.class_name for algorithm in ALGORITHMS.values()}
+
+
+def env_in_path(path: Path) -> str | None:
+    return next(
+        (match[1] for part in reversed(path.resolve().parts) if (match := re.fullmatch(r"(.+-v\d+)(_\d+)?", part))), None
+    )
+
+
+def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) -> None:
+    """With no records, runs are seeds of one method only if their paths differ in just a seed or the environment."""
+    path = Path(run.path).resolve()
+    parts, depth = list(path.parts), len(Path(run.path).relative_to(root).parts)
+    if run.source != MONITOR and any(is_event_file(file.name) for file in path.iterdir()):
+        parts[-1] = _without_counter(path)
+    env_names = {
+        name.lower() for name in (run.env, run.env.replace("/", "-"), run.env.split("-v")[0], game_of(run.env) or run.env)
+    }
+    kept = []
+    for index, part in enumerate(parts):
+        if (match := _SEED_FOLDER.fullmatch(part)) and index >= len(parts) - max(depth + 1, 3):
+            run.seed = int(match[2]) if match[2] else run.seed
+            part = match[1] or ""
+        is_kind = re.fullmatch(rf"({_KIND_FOLDER[run.source]})([-_]?logs?)?", part, re.IGNORECASE)
+        if part and not is_kind and re.sub(r"_\d+$", "", part).lower() not in env_names:
+            kept.append((index, part))
+    if labelled:
+        return
+    if run.seed is None and _is_one_of_a_count(path):
+        notes.append("Folders numbered 0, 1, 2 and so on are taken for seeds. If they are not, name each with LABEL=PATH.")
+        kept.pop()
+    elif parts[-1] != path.name and parts[-1] in _DEFAULT_LOG_NAMES:
+        # SB3's default name: the method is in the folders above it, or nowhere.
+        if run.seed is not None or any(index >= len(parts) - depth for index, _ in kept[:-1]):
+            kept.pop()
+        else:
+            kept[-1] = (kept[-1][0], path.name)
+            notes.append(f"Folders such as {parts[-1]}_1 do not name their method. LABEL=PATH makes them seeds of one.")
+    if run.seed is None and parts[-1] != path.name and kept[-1][1] != path.name:
+        notes.append("Folders that end in _1, _2 and so on are taken for seeds. If they are not, name each with LABEL=PATH.")
+    run.label = "/".join(part for index, part in kept if index >= len(parts) - depth) or kept[-1][1]
+    run.settings["folder"] = "/".join(part for _, part in kept[-3:])
+
+
+def _without_counter(folder: Path) -> str:
+    """SB3 adds _1 to ``tb_log_name``, or the next free number. seed_1 and batch_64 have no such counter."""
+    match = re.fullmatch(r"(.+)_(\d+)", folder.name)
+    if match is None or _SEED_FOLDER.fullmatch(folder.name):
+        return folder.name
+    name, number = match[1], int(match[2])
+    is_counted = any(folder.with_name(f"{name}_{other}").is_dir() for other in (number - 1, number + 1))
+    return name if number == 1 or is_counted or name in _DEFAULT_LOG_NAMES or _SEED_FOLDER.fullmatch(name) else folder.name
+
+
+def _is_one_of_a_count(folder: Path) -> bool:
+    """0, 1, 2 are seeds. 64, 128, 256 are values of something."""
+    numbers = (
+        sorted(int(other.name) for other in folder.parent.iterdir() if other.name.isdecimal())
+        if folder.name.isdecimal()
+        else []
+    )
+    return bool(numbers) and numbers[0] <= 1 and numbers[-1] - numbers[0] == len(numbers) - 1
