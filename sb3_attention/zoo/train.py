@@ -127,10 +127,8 @@ def _check_flags(args: Any) -> None:
         raise InputError("--log-interval 0 must be at least 1, or -2 for no logging.")
     if args.trial_id is not None and not (args.storage and args.study_name):
         raise InputError("--trial-id needs the --storage and --study-name of its search.")
-    uses_tensorboard = (args.track or args.tensorboard_log) and not args.optimize_hyperparameters
-    for package in ["wandb"] * args.track + ["tensorboard"] * bool(uses_tensorboard):
-        if package not in sys.modules and importlib.util.find_spec(package) is None:
-            raise InputError(f"{'--track' if args.track else '-tb'} needs {package}. Install it with: pip install {package}")
+    if args.track and "wandb" not in sys.modules and importlib.util.find_spec("wandb") is None:
+        raise InputError("--track needs wandb. Install it with: pip install wandb")
 
 
 def _checked(args: Any) -> Any:
