@@ -38,8 +38,8 @@ def peak_growth_mb(*settings: object) -> float:
 
 
 def memory(*settings: object) -> float:
-    # A process's peak never falls, so each measurement gets a new process.
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    # A process's peak never falls, and starts from its parent's. So each measurement gets a new child of a small server.
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
         return pool.apply(peak_growth_mb, settings)
 
 

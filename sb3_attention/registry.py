@@ -85,7 +85,7 @@ NETWORKS = {
         Network("psan", "PSANPolicy", "#999933", _BLOCK, variant="psan"),
         Network("psadn", "PSADNPolicy", "#332288", _BLOCK, variant="psadn"),
         Network("san-asf", "SANASFPolicy", "#882255", _GATES + _RESIDUAL_BLOCK, variant="san", gate="action"),
-        Network("action-queries", "ActionQueryPolicy", "#888888", _QUERIES, gate="queries"),
+        Network("action-queries", "ActionQueryPolicy", "#AA4499", _QUERIES, gate="queries"),
     )
 }
 QUERY_OPTIONS = tuple(option.name for option in _QUERIES)

@@ -28,7 +28,7 @@ def test_the_shipped_agent_lands():
     assert evaluate_policy(model, make_vec_env("LunarLander-v3", 5, seed=0), 10)[0] > 200
 
 
-@pytest.mark.parametrize("experiment", ["lunarlander", "mspacman"])
+@pytest.mark.parametrize("experiment", ["lunarlander", "mspacman", "tokens", "tokens/jobs"])
 def test_our_tables_follow_from_the_episodes(experiment, tmp_path):
     cli("report", RESULTS / experiment / "episodes.csv.gz", "-o", tmp_path)
     assert_same(tmp_path, RESULTS / experiment, "report.md", "runs.csv")
