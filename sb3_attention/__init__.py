@@ -22,6 +22,7 @@ _MODULES = {
         "SSANPolicy",
         "StateAttentionPolicy",
     ),
+    "policies.buffers": ("DeviceDictRolloutBuffer", "DeviceRolloutBuffer"),
     "policies.contrib": (
         "MaskableASFPolicy",
         "MaskableActionQueryPolicy",
@@ -75,6 +76,8 @@ if TYPE_CHECKING:
     from sb3_attention.policies.actor_critic import SSADNPolicy as SSADNPolicy
     from sb3_attention.policies.actor_critic import SSANPolicy as SSANPolicy
     from sb3_attention.policies.actor_critic import StateAttentionPolicy as StateAttentionPolicy
+    from sb3_attention.policies.buffers import DeviceDictRolloutBuffer as DeviceDictRolloutBuffer
+    from sb3_attention.policies.buffers import DeviceRolloutBuffer as DeviceRolloutBuffer
     from sb3_attention.policies.continuous import SACActionQueryPolicy as SACActionQueryPolicy
     from sb3_attention.policies.continuous import SACASFPolicy as SACASFPolicy
     from sb3_attention.policies.continuous import SACTunedPolicy as SACTunedPolicy

@@ -22,6 +22,8 @@ from sb3_attention.errors import InputError
 from sb3_attention.registry import find_policy, short_name
 
 WARM_UP = 2
+# Relative errors. A GPU rounds convolutions to three digits by default, and bfloat16 has two.
+TOLERANCES = {"cpu": 1e-3, "gpu": 0.03, "bf16": 0.15}
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,12 @@ class _Contender:
     fast: bool = False
     native_env: bool = False
     precision: str | None = None
+    cuda_graphs: bool = False
 
     def zoo_flags(self, folder: str) -> list[str]:
         flags = ["--env", self.env, "--device", self.device, "-f", folder, "-n", str(10**9)]
         flags += ["--seed", "0", "--eval-freq", "-1", "--verbose", "0", *["--fast"] * self.fast]
-        flags += ["--native-env"] * self.native_env
+        flags += ["--native-env"] * self.native_env + ["--cuda-graphs"] * self.cuda_graphs
         flags += ["--policy", self.policy] if self.policy else []
         flags += ["--precision", self.precision] if self.precision else []
         return flags + (["-params", *map(":".join, self.hyperparams.items())] if self.hyperparams else [])
@@ -53,6 +56,7 @@ def bench(
     fast: bool = False,
     native_env: bool = False,
     precision: str | None = None,
+    cuda_graphs: bool = False,
     device: str = "auto",
     hyperparams: Mapping[str, str] | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
@@ -60,14 +64,15 @@ def bench(
     """
     Time PPO with each policy and ``baseline``, against the stock policy on the stock environment.
 
-    ``fast``, ``native_env`` and ``precision`` are ``train``'s flags. The stock policy runs without them.
+    ``fast``, ``native_env``, ``precision`` and ``cuda_graphs`` are ``train``'s flags. The stock policy runs without them.
+    Before any is timed, each of our networks must give the results of its plain form.
 
     :param policies: Networks' names, or the dotted names of policy classes or extractors.
     :param hyperparams: For every contender. Each value is Python source, as in ``-params``.
     """
     stock = _Contender(env, device, hyperparams or {})
     contenders = {"stock": stock} | {
-        name: replace(stock, policy=policy, fast=fast, native_env=native_env, precision=precision)
+        name: replace(stock, policy=policy, fast=fast, native_env=native_env, precision=precision, cuda_graphs=cuda_graphs)
         for name, policy in _by_name(["baseline", *policies]).items()
     }
     turns: dict[str, list[dict[str, Any]]] = {name: [] for name in contenders}
@@ -109,6 +114,7 @@ def _summary(name: str, turns: list[dict[str, Any]], stock: list[dict[str, Any]]
         "policy": name,
         "native_env": turns[0]["native_env"],
         "precision": turns[0]["precision"],
+        **{key: turns[-1][key] for key in ("cuda_graphs", "device_buffer", "errors")},
         "steps_per_second": statistics.median(map(speed, turns)),
         "ratio": statistics.median(ratios),
         "ratio_min": min(ratios),
@@ -130,6 +136,24 @@ def _receive(pipe: Connection, name: str) -> Any:
     return message
 
 
+def _verified(model: Any, name: str) -> dict[str, float]:
+    """A user's own network has no plain form to compare with."""
+    from sb3_attention.policies.resolve import users_class
+    from sb3_attention.policies.verifying import errors_of
+
+    errors = errors_of(model, model.batch_size) if users_class(model.policy) is None else {}
+    for path, error in errors.items():
+        is_bf16 = model.policy.precision == "bf16" and path in ("update", "gradient")
+        tolerance = (
+            0 if path == "buffer" else TOLERANCES["bf16" if is_bf16 else "cpu" if model.device.type == "cpu" else "gpu"]
+        )
+        if not error <= tolerance:
+            raise InputError(
+                f"{name}: the tuned {path} differs from the plain one by {error:.2g} of its size. Please report this."
+            )
+    return errors
+
+
 def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
     """Train until killed, waiting for a turn before each rollout."""
     import resource
@@ -138,6 +162,7 @@ def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
     from stable_baselines3.common.callbacks import BaseCallback
 
     from sb3_attention.hardware import describe_machine
+    from sb3_attention.policies.buffers import DeviceRolloutBuffer
     from sb3_attention.zoo.manager import PolicyManager
     from sb3_attention.zoo.train import train
 
@@ -153,6 +178,9 @@ def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
             if self.started:
                 times = {"rollout": self.collected - self.started, "update": time.perf_counter() - self.collected}
                 memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+                graphs, buffer = getattr(self.model.policy, "graphs", None), self.locals["rollout_buffer"]
+                self.settings["cuda_graphs"] = graphs.captured if graphs else []
+                self.settings["device_buffer"] = isinstance(buffer, DeviceRolloutBuffer) and buffer.on_device
                 pipe.send({**self.settings, **times, "steps": self.num_timesteps - self.steps, "memory": memory})
             else:
                 pipe.send(describe_machine(self.model.device))
@@ -164,6 +192,8 @@ def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
 
         def _on_rollout_end(self) -> None:
             self.collected = time.perf_counter()
+            if "errors" not in self.settings:
+                self.settings["errors"] = _verified(self.model, contender.policy) if contender.policy else {}
 
     class Manager(PolicyManager):
         # Without this the stock contender would emulate sixteen frames a step.

@@ -110,6 +110,7 @@ class Algorithm:
     actions: tuple[str, ...]
     diversity: bool = False
     bf16: bool = True
+    cuda_graphs: bool = False
     cnn_net_arch: tuple[int, ...] = ()
 
     @property
@@ -127,8 +128,8 @@ _DISCRETE = ("Discrete", "MultiDiscrete", "MultiBinary")
 ALGORITHMS = {
     algorithm.name: algorithm
     for algorithm in (
-        Algorithm("ppo", "PPO", "", (*_DISCRETE, "Box"), diversity=True),
-        Algorithm("a2c", "A2C", "", (*_DISCRETE, "Box"), diversity=True),
+        Algorithm("ppo", "PPO", "", (*_DISCRETE, "Box"), diversity=True, cuda_graphs=True),
+        Algorithm("a2c", "A2C", "", (*_DISCRETE, "Box"), diversity=True, cuda_graphs=True),
         Algorithm("trpo", "TRPO", "", (*_DISCRETE, "Box"), bf16=False),
         Algorithm("maskable_ppo", "MaskablePPO", "Maskable", _DISCRETE, diversity=True),
         Algorithm("ppo_lstm", "RecurrentPPO", "Recurrent", (*_DISCRETE, "Box"), diversity=True),

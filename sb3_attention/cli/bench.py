@@ -23,6 +23,7 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("--fast", action="store_true", help="as in train; the stock policy runs without it")
     parser.add_argument("--native-env", action="store_true", help="as in train")
     parser.add_argument("--precision", choices=PRECISIONS, help="as in train")
+    parser.add_argument("--cuda-graphs", action="store_true", help="as in train")
     parser.add_argument("--device", default="auto", help="as in train")
     parser.add_argument("-params", "--hyperparams", nargs="+", metavar="KEY:VALUE", help="as in train, for every contender")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
@@ -38,6 +39,7 @@ def run(argv: Sequence[str]) -> None:
             fast=args.fast,
             native_env=args.native_env,
             precision=args.precision,
+            cuda_graphs=args.cuda_graphs,
             device=args.device,
             hyperparams=hyperparams,
             on_progress=on_progress,
@@ -48,11 +50,18 @@ def run(argv: Sequence[str]) -> None:
         _show(result)
 
 
+def _setup(row: dict[str, Any]) -> str:
+    graphs = row["cuda_graphs"]
+    words = ["native" if row["native_env"] else "zoo", row["precision"], *["buffer"] * row["device_buffer"]]
+    return ", ".join(words + (["graphs"] if len(graphs) > 1 else [f"{name} graph" for name in graphs]))
+
+
 def _show(result: dict[str, Any]) -> None:
     rows = [
         [
             row["policy"],
-            f"{'native' if row['native_env'] else 'zoo'}, {row['precision']}",
+            _setup(row),
+            f"{max(row['errors'].values()):.0e}" if row["errors"] else "",
             f"{row['steps_per_second']:.0f}",
             f"{row['ratio']:.2f}",
             f"{row['ratio_min']:.2f}-{row['ratio_max']:.2f}",
@@ -64,7 +73,8 @@ def _show(result: dict[str, Any]) -> None:
     ]
     machine = result["hardware"]
     print(f"PPO on {result['env']}: medians of {result['repeats']} interleaved rounds, after {WARM_UP} to warm up.")
-    print_table(["Policy", "Setup", "Steps/s", "x stock", "Range", "Rollout s", "Update s", "Peak MB"], rows, "right")
+    print_table(["Policy", "Setup", "Error", "Steps/s", "x stock", "Range", "Rollout s", "Update s", "Peak MB"], rows, "right")
+    print("Error is the largest relative difference from the plain form, in outputs, gradients and minibatches.")
     print(
         f"{machine['cpu']} {'with' if machine['cpu_bf16'] else 'without'} bfloat16, {machine['threads']} thread(s), "
         f"device {machine['device']}, torch {machine['versions']['torch']}"

@@ -12,11 +12,18 @@ from torch import nn
 
 from sb3_attention.policies import on_policy, queries
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.distributions import without_waiting
+from sb3_attention.policies.graphs import Graphs
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 
 class _ActorCritic(ActorCriticPolicy):
-    """SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation."""
+    """
+    SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation.
+
+    :param precision: ``"bf16"`` runs updates under autocast.
+    :param cuda_graphs: On a GPU, under PPO or A2C, replay the acting step and the update's passes as CUDA graphs.
+    """
 
     family: ClassVar[str] = ""
     variant: ClassVar[str | None] = None
@@ -57,10 +64,26 @@ class _ActorCritic(ActorCriticPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        cuda_graphs: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
         finish(self)
+        self.graphs = Graphs() if cuda_graphs else None
+
+    def forward(self, obs: PyTorchObs, deterministic: bool = False) -> Any:
+        replayed = self.graphs and not deterministic and self.graphs.act(self, obs)
+        return replayed or self.act_eagerly(obs, deterministic)
+
+    def act_eagerly(self, obs: Any, deterministic: bool = False) -> Any:
+        with without_waiting(self.action_dist):
+            return super().forward(obs, deterministic)
+
+    def evaluate_actions(self, obs: PyTorchObs, actions: th.Tensor) -> Any:
+        return (self.graphs and self.graphs.evaluate(self, obs, actions)) or self.evaluate_eagerly(obs, actions)
+
+    def evaluate_eagerly(self, obs: PyTorchObs, actions: th.Tensor) -> Any:
+        return super().evaluate_actions(obs, actions)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return self.arguments | {"lr_schedule": self._dummy_schedule}
@@ -141,8 +164,8 @@ class ASFPolicy(_ActorCritic):
     def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Distribution:
         return on_policy.distribution(self, latent_pi, super()._get_action_dist_from_latent)
 
-    def evaluate_actions(self, obs: PyTorchObs, actions: th.Tensor) -> Any:
-        return on_policy.with_diversity(self, super().evaluate_actions, obs, actions)
+    def evaluate_eagerly(self, obs: PyTorchObs, actions: th.Tensor) -> Any:
+        return on_policy.with_diversity(self, super().evaluate_eagerly, obs, actions)
 
 
 class StateAttentionPolicy(ASFPolicy):

@@ -10,6 +10,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureC
 from sb3_attention.errors import InputError
 from sb3_attention.policies import focus, queries
 from sb3_attention.policies.compatibility import check_builder
+from sb3_attention.policies.distributions import lean
 from sb3_attention.policies.extractors import VARIANTS, GridCNN, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
 from sb3_attention.policies.loading import refuse_mismatched_layers
 from sb3_attention.policies.precision import set_precision
@@ -58,6 +59,7 @@ def prepare(policy: OurPolicy, arguments: dict[str, Any]) -> dict[str, Any]:
         raise TypeError(f"{type(policy).__name__} needs an lr_schedule.")
     policy.arguments = {key: value for key, value in kwargs.items() if key != "lr_schedule"}
     policy.n_outputs, policy.precision = count_outputs(kwargs["action_space"]), kwargs.pop("precision", "fp32")
+    kwargs.pop("cuda_graphs", None)
     if policy.family == "Maskable" and isinstance(kwargs["action_space"], spaces.MultiBinary):
         # So that either value can be masked, each bit has two logits.
         policy.n_outputs *= 2
@@ -82,6 +84,8 @@ def prepare(policy: OurPolicy, arguments: dict[str, Any]) -> dict[str, Any]:
 def finish(policy: Any) -> None:
     set_precision(policy, policy.precision)
     refuse_mismatched_layers(policy)
+    if hasattr(policy, "action_dist"):
+        policy.action_dist = lean(policy.action_dist)
     for module in policy.modules():
         if hasattr(module, "optimizer"):
             _fuse(module.optimizer)

@@ -18,6 +18,9 @@ def check_options(algorithm: Algorithm, policy_kwargs: dict[str, Any]) -> None:
         raise InputError(
             f"{algorithm.class_name} has no loss to which diversity_coef can be added. Leave it out, or use: {able}."
         )
+    if policy_kwargs.get("cuda_graphs") and not algorithm.cuda_graphs:
+        able = list_algorithms(other for other in ALGORITHMS.values() if other.cuda_graphs)
+        raise InputError(f"{algorithm.class_name} cannot use CUDA graphs. Leave them out, or use: {able}.")
     if policy_kwargs.get("precision") == "bf16" and not algorithm.bf16:
         raise InputError(f"{algorithm.class_name}'s second derivatives need precision='fp32'. PPO can use 'bf16'.")
 

@@ -13,6 +13,7 @@ from torch import nn
 
 from sb3_attention.policies import on_policy, queries
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.distributions import without_waiting
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 
@@ -63,6 +64,10 @@ class _Maskable(MaskableActorCriticPolicy):
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)
+
+    def forward(self, obs: th.Tensor, deterministic: bool = False, action_masks: Any = None) -> Any:
+        with without_waiting(self.action_dist):
+            return super().forward(obs, deterministic, action_masks)
 
 
 class MaskableTunedPolicy(_Maskable):
@@ -155,6 +160,10 @@ class _Recurrent(RecurrentActorCriticPolicy):
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)
+
+    def forward(self, obs: th.Tensor, lstm_states: Any, episode_starts: th.Tensor, deterministic: bool = False) -> Any:  # type: ignore[override]
+        with without_waiting(self.action_dist):
+            return super().forward(obs, lstm_states, episode_starts, deterministic)
 
     def evaluate_actions(self, obs: Any, actions: th.Tensor, lstm_states: Any = None, episode_starts: Any = None) -> Any:
         # RecurrentPPO's buffer hands MultiBinary actions over as int8, which torch's Bernoulli refuses.

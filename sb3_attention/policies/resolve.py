@@ -108,7 +108,7 @@ def _check_policy_class(policy: type[BasePolicy], algorithm: Algorithm, kwargs: 
         )
     if is_ours(policy):
         check_options(algorithm, kwargs)
-    if kwargs.get("precision") == "bf16" and not takes_precision(policy):
+    if kwargs.get("precision") == "bf16" and not takes_argument(policy, "precision"):
         raise InputError(
             f"{policy.__name__} has no argument 'precision', so it cannot train in bf16. Use fp32, "
             f"or derive it from sb3_attention.{algorithm.policy_class(NETWORKS['baseline'])} and pass that argument on."
@@ -173,10 +173,10 @@ def is_ours(policy: type) -> bool:
     return any(base.__module__.startswith("sb3_attention.") for base in policy.__mro__)
 
 
-def takes_precision(policy: type) -> bool:
-    """Whether a policy class has the argument ``precision``, or passes it on to one of ours."""
+def takes_argument(policy: type, name: str) -> bool:
+    """Whether a policy class has one of our policies' arguments, or passes it on to one of ours."""
     arguments = inspect.signature(policy).parameters
-    return "precision" in arguments or (is_ours(policy) and any(each.kind is each.VAR_KEYWORD for each in arguments.values()))
+    return name in arguments or (is_ours(policy) and any(each.kind is each.VAR_KEYWORD for each in arguments.values()))
 
 
 def _gate(policy: Any) -> Gate | None:

@@ -53,8 +53,23 @@ def planned_steps(folder: RunFolder) -> int:
     return int(float(max(folder.args.get("n_timesteps") or 0, 0) or folder.config.get("n_timesteps") or 0))
 
 
+def without_graphs(settings: dict[str, Any]) -> dict[str, Any]:
+    """``cuda_graphs`` changes nothing that a run learns. ``policy_kwargs`` may be a dict, or its Python source."""
+    kwargs = settings.get("policy_kwargs")
+    if "cuda_graphs" not in str(kwargs):
+        return settings
+    if isinstance(kwargs, dict):
+        kwargs = {key: value for key, value in kwargs.items() if key != "cuda_graphs"}
+    else:
+        option = r"""["']?cuda_graphs["']?\s*[=:]\s*\w+"""
+        kwargs = re.sub(rf",\s*{option}|{option}\s*,?\s*", "", str(kwargs))
+    rest = {key: value for key, value in settings.items() if key != "policy_kwargs"}
+    return rest if kwargs in ({}, "{}", "dict()") else rest | {"policy_kwargs": kwargs}
+
+
 def settings_of(folder: RunFolder) -> dict[str, Any]:
     settings = {key: value for key, value in folder.config.items() if key not in ("policy", "n_timesteps", "callback")}
+    settings = without_graphs(settings)
     if any(re.match(LINEAR_SCHEDULE, str(value)) for value in settings.values()):
         # The length of a run sets the pace of its schedules.
         settings["n_timesteps"] = planned_steps(folder)

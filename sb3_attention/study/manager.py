@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 from sb3_attention.errors import InputError
+from sb3_attention.runs.records import without_graphs
 from sb3_attention.study.job import Job
 from sb3_attention.zoo.hyperparams import added, displaced, evaluated, read_policy_kwargs
 from sb3_attention.zoo.manager import PolicyManager
@@ -47,7 +48,7 @@ class StudyManager(PolicyManager):
         flags = {"precision": self.args.precision == "bf16" and "bf16", "native_env": self.args.native_env}
         flags |= {"env_kwargs": self.args.env_kwargs, "eval_env_kwargs": self.args.eval_env_kwargs}
         native_env = self.args.native_env
-        settings = dict(self.read_hyperparameters()[1])
+        settings = without_graphs(dict(self.read_hyperparameters()[1]))
         self.args.native_env = native_env
         with self._blaming_the_settings():
             settings["n_timesteps"] = self.n_timesteps if self.n_timesteps > 0 else int(settings["n_timesteps"])

@@ -8,7 +8,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.errors import InputError
 from sb3_attention.policies.dotted import import_class
-from sb3_attention.policies.resolve import extractor_class, is_ours, network_of, policy_name, takes_precision, users_class
+from sb3_attention.policies.resolve import extractor_class, is_ours, network_of, policy_name, takes_argument, users_class
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.folder import RunFolder
 from sb3_attention.runs.history import describe_parent
@@ -39,7 +39,7 @@ def settle_continued(args: argparse.Namespace) -> None:
         raise InputError(
             f"{path} holds the policy {held!r}, and -i cannot change it to {args.policy!r}. Leave out --policy, or -i."
         )
-    if not takes_precision(type(policy)):
+    if not takes_argument(type(policy), "precision"):
         if args.precision == "bf16":
             raise InputError(f"{path} holds {type(policy).__name__}, which is not one of ours and needs --precision fp32.")
         args.precision = "fp32"

@@ -20,7 +20,7 @@ from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.envs.native import frames_per_step
 from sb3_attention.errors import InputError
 from sb3_attention.policies.dotted import import_from_current_folder
-from sb3_attention.policies.resolve import merge_kwargs, network_of, policy_name, resolve_policy, takes_precision, users_class
+from sb3_attention.policies.resolve import merge_kwargs, network_of, policy_name, resolve_policy, takes_argument, users_class
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.atari import atari_wrapper_kwargs
 from sb3_attention.zoo.classes import with_extractor_class
@@ -29,7 +29,7 @@ from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.seam import ALGOS, MASKABLE, evaluating_for, sampling_with
 from sb3_attention.zoo.search import open_options, sample_options, save_best, with_trial
 from sb3_attention.zoo.settings import SettingsManager
-from sb3_attention.zoo.speed import bf16_pays, native_env_kwargs
+from sb3_attention.zoo.speed import bf16_pays, gpu_settings, is_cuda, native_env_kwargs
 from sb3_attention.zoo.trial import misread_image, try_building
 
 
@@ -91,10 +91,11 @@ class PolicyManager(SettingsManager):
         # The stock zoo trains a `policy: my.Class` too, so reports call that by its dotted name whoever trained it.
         if own and (self.args.policy or own is not type(self.trial_model.policy)):
             self.args.policy_name = policy_name(self.trial_model.policy)
+        self._tune_for_gpu(hyperparams)
         if self.args.fast:
-            print(
-                f"--fast: {'--native-env' if self.args.native_env else 'stock environment'}, --precision {self.args.precision}"
-            )
+            chosen = ["--native-env" if self.args.native_env else "stock environment", f"--precision {self.args.precision}"]
+            chosen += ["--cuda-graphs"] * self.args.cuda_graphs + ["rollouts on the device"] * self.args.device_buffer
+            print(f"--fast: {', '.join(chosen)}")
         if self.args.policy:
             print(f"Policy: {policy_name(self.trial_model.policy)} ({self.saved_hyperparams['policy']})")
         return hyperparams, self.env_wrapper, callbacks, self.vec_env_wrapper
@@ -139,13 +140,24 @@ class PolicyManager(SettingsManager):
     def _choose_policy(self, hyperparams: dict[str, Any], env: VecEnv) -> None:
         name, kwargs = self.args.policy, hyperparams.get("policy_kwargs") or {}
         if self.args.fast and self.args.precision is None:
-            able = takes_precision(resolve_policy(name, self.algo, env, kwargs)[0])
+            able = takes_argument(resolve_policy(name, self.algo, env, kwargs)[0], "precision")
             self.args.precision = "bf16" if able and bf16_pays(self.algo, env.observation_space, self.device) else "fp32"
         if self.args.precision and (self.args.precision == "bf16" or "precision" in kwargs):
             kwargs = kwargs | {"precision": self.args.precision}
         policy, kwargs = resolve_policy(name, self.algo, env, kwargs)
         hyperparams.update(policy=policy, policy_kwargs=kwargs)
         self.saved_hyperparams["policy"] = name if is_dotted(name) else f"sb3_attention.{policy.__name__}"
+
+    def _tune_for_gpu(self, hyperparams: dict[str, Any]) -> None:
+        """The run's ``config.yml`` leaves these out, as they change nothing that it learns."""
+        added, kwargs = gpu_settings(self.args, self.trial_model)
+        hyperparams |= added
+        if kwargs:
+            holder = hyperparams.setdefault("custom_objects", {}) if self.continue_training else hyperparams
+            holder["policy_kwargs"] = holder.get("policy_kwargs", self.trial_model.policy_kwargs) | kwargs
+        if self.args.cuda_graphs and not is_cuda(self.device):
+            print("--cuda-graphs has no effect without a CUDA GPU.")
+        self.args.cuda_graphs, self.args.device_buffer = bool(kwargs), bool(added)
 
     def _try_loading(self, hyperparams: dict[str, Any], env: VecEnv) -> BaseAlgorithm:
         """Check that the model to continue fits the environment, and give it the precision asked for."""

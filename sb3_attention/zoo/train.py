@@ -113,7 +113,8 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--native-env", action="store_true", help="Train Atari games on ALE's own vector environment")
     group.add_argument("--precision", choices=PRECISIONS, help="bf16 runs updates under autocast (default: fp32)")
-    group.add_argument("--fast", action="store_true", help="Whichever of --native-env and --precision bf16 pay here")
+    group.add_argument("--cuda-graphs", action="store_true", help="On a GPU, replay PPO's or A2C's passes as CUDA graphs")
+    group.add_argument("--fast", action="store_true", help="Whichever of these pay here, and a rollout buffer on a GPU")
     parser.set_defaults(log_folder=None)
 
 
@@ -145,8 +146,9 @@ def _checked(args: Any) -> Any:
         args.policy = "action-queries"
     if args.policy is not None:
         find_algorithm(args.algo)
-    elif args.precision == "bf16":
-        raise InputError("--precision bf16 needs --policy NAME. For the stock network, that is baseline.")
+    elif args.precision == "bf16" or args.cuda_graphs:
+        flag = "--cuda-graphs" if args.cuda_graphs else "--precision bf16"
+        raise InputError(f"{flag} needs --policy NAME. For the stock network, that is baseline.")
     if args.log_folder is None:
         args.log_folder = os.path.join("logs", short_name(args.policy)) if args.policy else "logs"
     if conf := named_conf(args.conf_file):

@@ -1,0 +1,146 @@
+"""When a policy's two passes replay as CUDA graphs, and the proof that each graph is right. ``cuda.py`` captures them."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch as th
+from stable_baselines3.common.type_aliases import PyTorchObs
+from torch import nn
+
+from sb3_attention.nn.watching import is_transformed, is_watched
+from sb3_attention.policies import cuda
+from sb3_attention.policies.cuda import Tensors
+from sb3_attention.policies.distributions import refuse_nan, without_waiting
+
+# A graph runs the eager pass's kernels, some of which add in no fixed order.
+_TOLERANCE = 0.01
+
+
+def relative_error(found: Sequence[th.Tensor], expected: Sequence[th.Tensor]) -> float:
+    """Of all the tensors as one vector."""
+    errors = th.stack([(ours - theirs).detach().norm() for ours, theirs in zip(found, expected, strict=True)])
+    return float(errors.norm() / th.stack([each.detach().norm() for each in expected]).norm().clamp_min(1e-12))
+
+
+def gradients(outputs: Tensors, module: nn.Module) -> Tensors:
+    """Of a loss in which every output counts. The parameters' own gradients stay as they are."""
+    parameters = [each for each in module.parameters() if each.requires_grad]
+    loss = th.stack([(output + 1).square().sum() for output in outputs]).sum()
+    return th.autograd.grad(loss, parameters, materialize_grads=True)
+
+
+class _Pass(nn.Module):
+    """The policy's acting step or its update, as a function of tensors alone. The policy does not hold it."""
+
+    def __init__(self, policy: Any, obs: PyTorchObs, acts: bool) -> None:
+        super().__init__()
+        self.policy, self.keys, self.acts = policy, list(obs) if isinstance(obs, dict) else None, acts
+
+    def forward(self, *inputs: th.Tensor) -> Tensors:
+        return self.policy.act_eagerly(self._obs(inputs)) if self.acts else self.evaluate(*inputs)
+
+    def evaluate(self, *inputs: th.Tensor) -> Tensors:
+        with without_waiting(self.policy.action_dist):
+            return self.policy.evaluate_eagerly(self._obs(inputs), inputs[-1])
+
+    def _obs(self, inputs: Tensors) -> PyTorchObs:
+        return inputs[0] if self.keys is None else dict(zip(self.keys, inputs, strict=False))
+
+    def error_of(self, replay: Callable[..., Tensors], inputs: Tensors) -> float:
+        """A graph draws other actions than the eager pass would, so those that it drew are evaluated."""
+        found = replay(*inputs)
+        if self.acts:
+            pairs = [*zip(found[1:], self.evaluate(*inputs, found[0]), strict=False)]
+            return float(th.tensor([relative_error([ours], [theirs]) for ours, theirs in pairs]).max())
+        expected = self(*inputs)
+        errors = [relative_error([ours], [theirs]) for ours, theirs in zip(found, expected, strict=True)]
+        return float(th.tensor([*errors, relative_error(gradients(found, self), gradients(expected, self))]).max())
+
+
+class _Graph(NamedTuple):
+    """:param replay: ``None`` if it could not be captured."""
+
+    signature: Any
+    replay: Callable[..., Tensors] | None
+
+
+class Graphs:
+    """Each is captured at the first call that could use it. Its methods give ``None`` where the pass must run eagerly."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[str, _Graph] = {}
+        self._parameters: list[tuple[int, bool]] = []
+        self._replays = 0
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        # A copy of the policy has other parameters.
+        return Graphs, ()
+
+    @property
+    def captured(self) -> list[str]:
+        return [name for name, graph in self._graphs.items() if graph.replay]
+
+    def act(self, policy: Any, obs: PyTorchObs) -> Tensors | None:
+        return None if policy.training or th.is_grad_enabled() else self._replay("acting", policy, obs)
+
+    def evaluate(self, policy: Any, obs: PyTorchObs, actions: th.Tensor) -> Tensors | None:
+        outputs = self._replay("update", policy, obs, actions) if policy.training and th.is_grad_enabled() else None
+        if outputs is None:
+            return None
+        refuse_nan(outputs[1])
+        self._replays = mine = self._replays + 1
+
+        def before_backward(_gradient: th.Tensor) -> None:
+            if self._replays != mine:
+                raise RuntimeError("With cuda_graphs, evaluate_actions needs its backward pass before it is called again.")
+            # A gradient that was kept from the last pass may be the graph's own tensor, which this pass overwrites.
+            for parameter in policy.parameters():
+                parameter.grad = None if parameter.grad is None else parameter.grad.clone()
+
+        th.autograd.graph.register_multi_grad_hook(outputs, before_backward, mode="any")
+        return outputs
+
+    def _replay(self, name: str, policy: Any, obs: PyTorchObs, *actions: th.Tensor) -> Tensors | None:
+        inputs = (*(obs.values() if isinstance(obs, dict) else [obs]), *actions)
+        if not _may_replay(policy, inputs):
+            return None
+        # A graph reads the parameters where they lay when it was captured.
+        if (parameters := [(each.data_ptr(), each.requires_grad) for each in policy.parameters()]) != self._parameters:
+            self._graphs, self._parameters = {}, parameters
+        signature = [isinstance(obs, dict) and list(obs), *((each.shape, each.dtype) for each in inputs)]
+        if name not in self._graphs:
+            self._graphs[name] = _Graph(signature, _captured(name, _Pass(policy, obs, name == "acting"), inputs))
+        graph = self._graphs[name]
+        if graph.replay is None or graph.signature != signature:
+            return None
+        return tuple(output.clone() for output in graph.replay(*inputs))
+
+
+def _may_replay(policy: Any, inputs: Tensors) -> bool:
+    """gSDE draws its noise into new tensors, which a graph would not see."""
+    if th.compiler.is_compiling() or is_transformed() or not cuda.can_capture(inputs[0]) or policy.use_sde:
+        return False
+    if any(each.requires_grad for each in inputs) or th.is_autocast_enabled(inputs[0].device.type):
+        return False
+    return not is_watched(*policy.modules())
+
+
+def _captured(name: str, step: _Pass, inputs: Tensors) -> Callable[..., Tensors] | None:
+    """It is captured on zeros and tried on the real inputs, so a graph that ignores its inputs fails."""
+    buffers = [(buffer, buffer.clone()) for buffer in step.buffers()]
+    try:
+        replay = (cuda.capture if step.acts else cuda.capture_with_backward)(step, tuple(map(th.zeros_like, inputs)))
+        error = step.error_of(replay, inputs)
+        if error <= _TOLERANCE:
+            return replay
+        reason = f"it differs from the eager result by {error:.2g} of its size"
+    # A user's own layers may fail in any way under capture. A real fault shows again in the eager pass.
+    except Exception as failure:
+        reason = f"{type(failure).__name__}: {failure}"
+    finally:
+        # Such as batch normalisation's statistics.
+        for buffer, before in buffers:
+            buffer.copy_(before)
+    warnings.warn(f"Training goes on without a CUDA graph for the {name} pass: {reason}", stacklevel=2)
+    return None

@@ -1,0 +1,55 @@
+"""
+Graphs on a CPU, with a real one's traps.
+
+Each has fixed tensors for its inputs, outputs and gradients, which its next replay overwrites.
+"""
+
+import collections
+
+import torch as th
+
+
+class FakeCuda:
+    """:param spoil: Changes what a replay computes from its module and inputs."""
+
+    def __init__(self, monkeypatch, spoil=lambda module, inputs: module(*inputs)):
+        self.replays, self.captures, self.spoil = collections.Counter(), 0, spoil
+        for name in ("capture", "capture_with_backward"):
+            monkeypatch.setattr(f"sb3_attention.policies.cuda.{name}", getattr(self, name))
+        monkeypatch.setattr("sb3_attention.policies.cuda.can_capture", lambda _: True)
+
+    def capture(self, module, inputs):
+        self.captures += 1
+        outputs = module(*inputs)
+
+        def replay(*given):
+            self.replays["acting"] += 1
+            return _overwritten(outputs, self.spoil(module, _overwritten(inputs, given)))
+
+        return replay
+
+    def capture_with_backward(self, module, inputs):
+        self.captures += 1
+        parameters = [each for each in module.parameters() if each.requires_grad]
+        outputs, gradients, latest = [each.detach() for each in module(*inputs)], list(map(th.zeros_like, parameters)), []
+
+        class Graphed(th.autograd.Function):
+            @staticmethod
+            def forward(ctx, *given):
+                self.replays["update"] += 1
+                with th.enable_grad():
+                    latest[:] = self.spoil(module, _overwritten(inputs, given[: len(inputs)]))
+                return tuple(each.detach() for each in _overwritten(outputs, latest))
+
+            @staticmethod
+            def backward(ctx, *given):
+                found = th.autograd.grad(latest, parameters, given, materialize_grads=True)
+                return *[None] * len(inputs), *(each.detach() for each in _overwritten(gradients, found))
+
+        return lambda *given: Graphed.apply(*given, *parameters)
+
+
+def _overwritten(fixed, values):
+    for tensor, value in zip(fixed, values, strict=True):
+        tensor.data.copy_(value)
+    return fixed
