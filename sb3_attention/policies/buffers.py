@@ -21,7 +21,7 @@ class DeviceRolloutBuffer(RolloutBuffer):
 
     def __init__(self, *args: Any, max_bytes: float | None = None, **kwargs: Any) -> None:
         self.max_bytes, self.on_device = max_bytes, True
-        self._kept: dict[Any, np.ndarray] = {}
+        self._kept: dict[Any, Any] = {}
         super().__init__(*args, **kwargs)
 
     def reset(self) -> None:
@@ -29,9 +29,9 @@ class DeviceRolloutBuffer(RolloutBuffer):
         self._estimates: list[tuple[th.Tensor, th.Tensor]] = []
         self._sent: tuple[dict[Any, th.Tensor], list[th.Tensor]] | None = None
         if self._kept:
-            self._use(self._kept)
+            self.observations = self._kept.get(None, dict(self._kept))
 
-    def add(  # type: ignore[override]
+    def add(
         self,
         obs: Any,
         action: np.ndarray,
@@ -86,9 +86,6 @@ class DeviceRolloutBuffer(RolloutBuffer):
 
     def _upload(self, array: np.ndarray) -> th.Tensor:
         return th.as_tensor(array, device=self.device).flatten(0, 1)
-
-    def _use(self, parts: dict[Any, np.ndarray]) -> None:
-        self.observations = parts.get(None, dict(parts))  # type: ignore[assignment]
 
 
 class DeviceDictRolloutBuffer(DeviceRolloutBuffer, DictRolloutBuffer):  # type: ignore[misc]

@@ -71,6 +71,15 @@ def test_normalisation_and_the_best_score_survive_and_episodes_are_new(tmp_path)
     assert len({segment["seed"] for segment in trial.record()["segments"]}) == 2 and first["obs"] != resumed["obs"]
 
 
+def test_cuda_graphs_may_come_on_a_resume(tmp_path):
+    Trial(tmp_path, {130: "term_command"}).run(check=False)
+    policy = {"policy": "asf", "label": "asf", "policy_kwargs": {"cuda_graphs": True}}
+    trial = Trial(tmp_path, policies=policy, zoo_args=["--eval-freq", -1, "--cuda-graphs"])
+    trial.run()
+    model = load_agent(trial.run_folder())[0]
+    assert len(trial.record()["segments"]) == 2 and model.num_timesteps == 300 and model.policy.graphs is not None
+
+
 def test_a_run_keeps_its_precision_and_environment(tmp_path):
     keys = {"envs": "Breakout", "policies": "baseline", "n_timesteps": 60}
     trial = Trial(tmp_path, {10: "term_command"}, zoo_args="--eval-freq -1 --precision bf16", **keys)

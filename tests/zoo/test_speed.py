@@ -1,4 +1,5 @@
 import json
+import pkgutil
 import sys
 from pathlib import Path
 
@@ -7,7 +8,13 @@ from rl_zoo3.enjoy import enjoy
 from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import load_results
 
+from sb3_attention import ASFPolicy, DeviceRolloutBuffer
+from sb3_attention.policies.verifying import errors_of
+from sb3_attention.report import read_runs
+from sb3_attention.runs.records import without_graphs
+from tests import equations
 from tests.commands import SHORT, cli, refusal
+from tests.policies.fake_cuda import FakeCuda
 from tests.zoo.test_train import PACMAN, record
 
 
@@ -58,6 +65,38 @@ def test_fast_leaves_a_stock_model_in_float32(monkeypatch):
     assert record("logs/baseline/ppo/Quadrants-v0_1", "args")["precision"] == "fp32"
 
 
+@pytest.mark.slow
+def test_fast_on_a_gpu_makes_an_ordinary_run(monkeypatch, capsys):
+    model = "logs/asf/ppo/CartPole-v1_{}/CartPole-v1.zip"
+    cli("train", "--policy", "asf", *SHORT)
+    cli("train", "--policy", "asf", "--seed", 1, "-n", 32, *SHORT[2:4], *SHORT[6:], "policy_kwargs:dict(cuda_graphs=True)")
+    with monkeypatch.context() as gpu:
+        cuda = FakeCuda(gpu)
+        gpu.setattr("sb3_attention.zoo.speed.is_cuda", lambda _: True)
+        cli("train", "--policy", "asf", "--fast", "--seed", 2, "-n", 32, *SHORT[2:4], *SHORT[6:])
+        assert read_runs("logs").label.tolist() == ["asf"] * 3
+        cli("train", "--policy", "asf", "--fast", "-i", model.format(1), *SHORT)
+    assert cuda.captures == 4 and capsys.readouterr().out.count("--cuda-graphs, rollouts on the device") == 2
+    # Back on a CPU.
+    cli("train", "--policy", "asf", "-i", model.format(3), *SHORT)
+    cli("explain", model.format(5), "-o", "a.npz")
+    for loaded in (PPO.load(model.format(run)) for run in (3, 4, 5)):
+        assert isinstance(loaded.rollout_buffer, DeviceRolloutBuffer) and loaded.policy_kwargs == {"cuda_graphs": True}
+
+
+@pytest.mark.parametrize(
+    "kwargs, left",
+    [
+        ("dict(cuda_graphs=True, net_arch=[8])", "dict(net_arch=[8])"),
+        ("dict(net_arch=[8], cuda_graphs=True)", "dict(net_arch=[8])"),
+        ("{'a': 1, 'cuda_graphs': False, 'b': 2}", "{'a': 1, 'b': 2}"),
+        ("dict(cuda_graphs=True)", None),
+    ],
+)
+def test_graphs_are_no_setting_of_a_run(kwargs, left):
+    assert without_graphs({"policy_kwargs": kwargs}).get("policy_kwargs") == left
+
+
 def test_continuing_keeps_the_precision_unless_told():
     model = "logs/asf/ppo/CartPole-v1_{}/CartPole-v1.zip"
     cli("train", "--policy", "asf", "--precision", "bf16", *SHORT)
@@ -73,6 +112,8 @@ def test_continuing_keeps_the_precision_unless_told():
         ("--policy asf --native-env", "not CartPole-v1"),
         (f"--policy asf --native-env --env {PACMAN} -params normalize:True", "'normalize'"),
         ("--precision bf16", "needs --policy"),
+        ("--cuda-graphs", "--cuda-graphs needs --policy"),
+        ("--policy asf --algo dqn --cuda-graphs", "DQN cannot use CUDA graphs"),
     ],
 )
 def test_refusals(flags, message):
@@ -103,7 +144,26 @@ def test_bench(capsys):
     ]
     assert asf["steps_per_second"] == pytest.approx(16 / (asf["rollout_seconds"] + asf["update_seconds"]))
     assert asf["ratio"] == pytest.approx(asf["steps_per_second"] / stock["steps_per_second"])
+    assert stock["errors"] == {} and 0 < asf["errors"]["gradient"] < 1e-4 and asf["cuda_graphs"] == []
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "broken, wrong",
+    [
+        (None, set()),
+        ("sb3_attention.nn.asf.FocusGate._summed_terms", {"acting", "update", "gradient"}),
+        ("sb3_attention.policies.buffers.DeviceRolloutBuffer._upload", {"buffer", "acting"}),
+    ],
+)
+def test_bench_notices_a_tuned_path_that_is_wrong(broken, wrong, monkeypatch):
+    if broken:
+        right = pkgutil.resolve_name(broken)
+        monkeypatch.setattr(broken, lambda *args: right(*args).roll(1, -1))
+    model = PPO(ASFPolicy, "CartPole-v1", n_steps=16, batch_size=16, rollout_buffer_class=DeviceRolloutBuffer, seed=0)
+    equations.scrambled(model.policy, 0.3).float()
+    model.collect_rollouts(model.env, model._setup_learn(16)[1], model.rollout_buffer, 16)
+    assert {path for path, error in errors_of(model, 16).items() if error > 1e-3} == wrong
 
 
 @pytest.mark.slow
