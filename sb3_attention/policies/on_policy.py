@@ -14,15 +14,20 @@ from sb3_attention.nn.diversity import AddLoss, diversity_loss
 from sb3_attention.nn.watching import is_watched
 from sb3_attention.policies import focus
 from sb3_attention.policies.extractors import TunedCNN
+from sb3_attention.policies.tokens import TokenAttention, TokenTorso
 
 
 def _reads_pixels(policy: Any, obs: PyTorchObs, extractor: Any) -> bool:
     """Whether the torso may have ``uint8`` pixels as they are. A hook or another ``forward`` expects SB3's floats."""
     is_bytes = isinstance(obs, th.Tensor) and obs.dtype == th.uint8
-    return is_bytes and policy.normalize_images and _scales_pixels(extractor) and not is_watched(extractor)
+    return is_bytes and policy.normalize_images and _scales_pixels(extractor)
 
 
 def _scales_pixels(extractor: Any) -> bool:
+    if is_watched(extractor):
+        return False
+    if type(extractor) in (TokenTorso, TokenAttention):
+        return extractor.whole is not None and _scales_pixels(extractor.whole)
     return type(extractor).forward is TunedCNN.forward and extractor.takes_pixels
 
 
