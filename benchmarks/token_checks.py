@@ -16,7 +16,7 @@ if __name__ == "__main__":
         if run.name.startswith("highway"):
             continue
         is_grid, has_answer = run.name.startswith("MiniGrid"), run.name.startswith(("Nearest", "LastCue"))
-        sizes = dict(samples=1000, episodes=100) if has_answer else dict(samples=20, episodes=10)
+        sizes = {"samples": 1000, "episodes": 100} if has_answer else {"samples": 20, "episodes": 10}
         found = check(*load_agent(run, render=False), deterministic=not is_grid, **sizes).to_dict()
         intact, uniform = (sum(each["returns"]) / found["episodes"] for each in (found, found["knock_outs"]["uniform-gates"]))
         share = found["methods"]["attention"].get("on_deciding_row")

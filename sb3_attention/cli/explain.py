@@ -21,7 +21,7 @@ def run(argv: Sequence[str]) -> None:
     add("--at", type=int, nargs="+", metavar="STEP", help="the steps that it shows, counted from 0")
     add("--stride", type=positive, metavar="N", help="show steps this far apart, in a picture or a video")
     add("--cmap", metavar="NAME", help="a matplotlib colour map, or red for the papers' overlay (default: viridis)")
-    add("--opacity", type=float, help="of a map over a frame, from 0 to 1 (default: 0.5, and 1 for red)")
+    add("--opacity", type=float, help="of a map over a frame, from 0 to 1 (default: 0.5; 0.85 on a small grid; 1 for red)")
     add("--action", help="the action to explain, by name or index (default: the likeliest)")
     add("--target", choices=["action", "value"], default="action", help="explain the action or the value estimate")
     add("--layer", help="the layer for grad-cam and hires-cam, or the attention to draw, by the end of its name")

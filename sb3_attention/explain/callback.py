@@ -11,6 +11,7 @@ from sb3_attention.explain.probe import Probe
 from sb3_attention.pictures import canvas
 from sb3_attention.pictures.colours import Scale, overlay
 from sb3_attention.pictures.legends import LEGENDS
+from sb3_attention.pictures.look import Look
 from sb3_attention.pictures.render import to_image
 
 _TEXT_FORMATS = ("stdout", "log", "json", "csv")
@@ -66,7 +67,7 @@ class AttentionCallback(BaseCallback):
             values = maps.sized_maps(first, method, first.choose())[0].cpu().numpy()
             frame = maps.frames_of(first, stacked_frames(self.training_env))[-1]
             scale, unit = Scale.of(values), LEGENDS["weights" if method == "attention" else method].unit
-            tile = overlay(frame, values, scale, None, 252, smooth=not probe.is_grid)
+            tile = overlay(frame, values, scale, Look().opacity_for(probe.is_grid), 252, smooth=not probe.is_grid)
             self._record_picture(method, canvas.column([tile, scale.bar(unit, tile.width)]))
 
     def _record_picture(self, name: str, picture: canvas.Picture) -> None:

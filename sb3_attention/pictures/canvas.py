@@ -84,8 +84,10 @@ def text(
 
 def heading(words: str, width: int, size: int = 15) -> Picture:
     """Two lines' room, over or under a column of a table."""
-    lines = textwrap.wrap(words, max(int(width / size / 0.55), 4), max_lines=2, placeholder="…")
-    return layered(Picture(width, 2 * size + 6), column([text(line, width, size + 3, size) for line in lines or [""]], 0))
+    letters = max(int(width / size / 0.55), len(words) // 2 + 2)
+    first, *rest = words.split("\n") if "\n" in words else textwrap.wrap(words, letters, break_long_words=False) or [""]
+    lines = [first, " ".join(rest)] if rest else [first]
+    return layered(Picture(width, 2 * size + 6), column([text(line, width, size + 3, size) for line in lines], 0))
 
 
 def pixels(colours: np.ndarray, width: int, height: int, cells: bool = False) -> Picture:

@@ -14,7 +14,6 @@ from sb3_attention.pictures import canvas, screens
 DEFAULT, DEFAULT_SIGNED = "viridis", "RdBu_r"
 #: The self-attention paper's: the map is added to the frame's red channel.
 RED = "red"
-OPACITY = 0.5
 
 
 def colour_map(name: str | None, signed: bool = False) -> Colormap:
@@ -63,17 +62,13 @@ def told_apart(low: float, high: float) -> tuple[str, str]:
     return f"{low:.{digits}g}", f"{high:.{digits}g}"
 
 
-def overlay(
-    frame: np.ndarray, values: np.ndarray, scale: Scale, opacity: float | None, height: int, smooth: bool
-) -> canvas.Picture:
+def overlay(frame: np.ndarray, values: np.ndarray, scale: Scale, opacity: float, height: int, smooth: bool) -> canvas.Picture:
     """A map over a grey or colour frame. Unless ``smooth``, each of its positions is a square."""
     size = (max(round(frame.shape[1] * height / frame.shape[0]), 1), height)
     resample = Image.Resampling.NEAREST if height >= len(frame) else Image.Resampling.LANCZOS
     under = np.asarray(Image.fromarray(frame).convert("RGB").resize(size, resample), np.float32)
     over = scale.colours(screens.resized(values, size, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST))
-    if scale.cmap == RED:
-        # A bright red sprite would hide the map, so a colour screen is dimmed.
-        mixed = under * (0.6 if frame.ndim == 3 else 1) + over * (1.0 if opacity is None else opacity)
-    else:
-        mixed = under + (over - under) * (OPACITY if opacity is None else opacity)
+    # Red is added to the frame. A bright red sprite would hide it, so a colour screen is dimmed.
+    kept = 1 - opacity if scale.cmap != RED else 0.6 if frame.ndim == 3 else 1
+    mixed = under * kept + over * opacity
     return canvas.pixels(mixed.clip(0, 255).round().astype(np.uint8), *size)

@@ -8,6 +8,12 @@ from sb3_attention.paper import PaperFigure
 
 # Okabe and Ito's colours, and markers for readers who cannot tell them apart.
 _LINES = (("#0072B2", "o"), ("#E69F00", "s"), ("#009E73", "^"), ("#CC79A7", "D"))
+_NAMES = {
+    "blind": "blind",
+    "self-attention": "uniform self-attention",
+    "action-gates": "all actions' weights alike",
+    "uniform-gates": "uniform weights",
+}
 
 
 def findings(figures: dict[str, Any]) -> PaperFigure:
@@ -26,7 +32,9 @@ def findings(figures: dict[str, Any]) -> PaperFigure:
         axes.legend()
     changes = {name: found["return_change"] for name, found in {"blind": figures["blind"], **figures["knock_outs"]}.items()}
     for name, change in changes.items():
-        returns.errorbar(change["mean"], name, xerr=change["high"] - change["mean"], fmt="o", color=_LINES[0][0], capsize=3)
+        returns.errorbar(
+            change["mean"], _NAMES[name], xerr=change["high"] - change["mean"], fmt="o", color=_LINES[0][0], capsize=3
+        )
     returns.axvline(0, color="black", linewidth=0.8)
     returns.set(
         title="Without sight, or attention", xlabel="Change in return, with its 95% interval", ylim=(len(changes) - 0.5, -0.5)

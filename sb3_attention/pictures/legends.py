@@ -14,22 +14,22 @@ class Legend(NamedTuple):
 LEGENDS = {
     "grad-cam": Legend(
         "Grad-CAM",
-        "support for the score",
+        "support for the network's output",
         "Where the convolutions find features that on average raise the score; it does not show what lowers it.",
     ),
     "hires-cam": Legend(
         "HiResCAM",
-        "support for the score",
+        "support for the network's output",
         "How much the features at each position raise the score; it does not show what lowers it.",
     ),
     "blur": Legend(
         "Perturbation",
-        "change in the score",
+        "change in the network's output",
         "How far the score moves when one patch is blurred; it does not show which way, or if the choice would change.",
     ),
     "zero": Legend(
         "Perturbation",
-        "change in the score",
+        "change in the network's output",
         "How far the score moves when one part is set to zero; it does not show which way, or if the choice would change.",
     ),
     "weights": Legend(

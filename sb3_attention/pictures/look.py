@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sb3_attention.errors import InputError
-from sb3_attention.pictures.colours import colour_map
+from sb3_attention.pictures.colours import RED, colour_map
 
 MAX_FRAMES = 50
 # A picture keeps this many steps in memory while it waits for the last.
@@ -20,6 +20,10 @@ class Look:
     stride: int | None = None
     cmap: str | None = None
     opacity: float | None = None
+
+    def opacity_for(self, is_grid: bool) -> float:
+        """A grid's bright codes would look like a map of their own."""
+        return self.opacity if self.opacity is not None else 1.0 if self.cmap == RED else 0.85 if is_grid else 0.5
 
     def __post_init__(self) -> None:
         colour_map(self.cmap)

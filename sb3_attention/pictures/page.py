@@ -68,7 +68,7 @@ def write_page(path: Path, title: str, agents: Sequence[About], moments: Iterabl
             "explain": "value" if first.target == "value" else "best" if first.action is None else str(first.action),
             "colour": first.colour,
             "difference": first.difference,
-            "opacity": look.opacity if look.opacity is not None else 1 if look.cmap == colours.RED else colours.OPACITY,
+            "opacity": look.opacity_for(first.is_grid),
         },
     }
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)

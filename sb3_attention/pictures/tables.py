@@ -13,8 +13,12 @@ ROOMY = 12
 _PADDING, _PADDING_INK = 235, "#666666"
 
 
-def brief(number: float) -> str:
-    return f"{round(float(number), 2) + 0:.2f}" if abs(number) < 100 else f"{number:.3g}"
+def brief(number: float, largest: float = 1.0) -> str:
+    """With decimals that suit the largest number beside it."""
+    if largest < 0.01 or not abs(number) < 100:
+        return f"{number:.{1 if largest < 0.01 else 3}g}"
+    decimals = 2 if largest >= 0.1 else 3
+    return f"{round(float(number), decimals) + 0:.{decimals}f}"
 
 
 def cell_width(count: int) -> int:
@@ -30,9 +34,10 @@ def cells(values: np.ndarray, scale: Scale | None, height: int, padding: np.ndar
     painted = canvas.pixels(colours, width * values.shape[1], height * len(values), cells=True)
     if values.shape[1] > ROOMY:
         return painted
+    largest = max(-scale.low, scale.high) if scale else 1.0
     inks = np.where(colours @ (0.3, 0.6, 0.1) > 130, "black", "white")
     lines = [
-        canvas.row([canvas.text(brief(value), width, height, 15, ink) for value, ink in zip(*pair, strict=True)], 0)
+        canvas.row([canvas.text(brief(value, largest), width, height, 15, ink) for value, ink in zip(*pair, strict=True)], 0)
         for pair in zip(values, inks.tolist(), strict=True)
     ]
     blank = canvas.text("" if scale else "padding", painted.width, height, 15, _PADDING_INK)

@@ -40,11 +40,13 @@ def panel(agents: Sequence[About], index: int, moments: Sequence[Moment], look: 
     legend = LEGENDS[about.kind.name]
     unit = DIFFERENCE.format(legend.unit) if shared.signed else legend.unit
     bar = shared.bar(unit, whole.width, ("a step's weakest", "its strongest") if each_alone else None)
-    return canvas.column([canvas.text(f"{about.label}: {legend.title}", whole.width, 30, 21), whole, bar], 4)
+    title = f"{about.label}{', shown the same steps' * (index > 0)}: {legend.title}"
+    return canvas.column([canvas.text(title, whole.width, 30, 21), whole, bar], 4)
 
 
-def _happened(about: About, moment: Moment) -> str:
-    return f"step {moment.index}, took {about.name_of(moment.action)}" if about.is_discrete else f"step {moment.index}"
+def _happened(about: About, moment: Moment, seen: Explained) -> str:
+    plays = about.is_discrete and seen is moment.agents[0]
+    return f"step {moment.index}" + (f", took {about.name_of(moment.action)}" if plays else "")
 
 
 def _subject(about: About, seen: Explained) -> str:
@@ -57,7 +59,7 @@ def _subject(about: About, seen: Explained) -> str:
 
 def _named(about: About, seen: Explained) -> list[str]:
     pairs = zip(about.actions, seen.preferences, strict=True)
-    return [f"{name} ({about.unit}\N{NO-BREAK SPACE}{tables.brief(number)})" for name, number in pairs]
+    return [f"{name} ({about.unit} {tables.brief(number)})" for name, number in pairs]
 
 
 def _askers(about: About, seen: Explained) -> list[str]:
@@ -83,36 +85,38 @@ def _overlay(about: About, moment: Moment, seen: Explained, values: np.ndarray, 
     assert seen.frames is not None
     frame, height = (moment.screen, 420) if about.colour and moment.screen is not None else (seen.frames[-1], TILE)
     is_smooth = not about.is_grid and values.shape == seen.frames[-1].shape
-    return colours.overlay(frame, values, scale, look.opacity, height, is_smooth)
+    return colours.overlay(frame, values, scale, look.opacity_for(about.is_grid), height, is_smooth)
 
 
 def _other_view(about: About, moment: Moment) -> list[Picture]:
-    """A grid of codes means little without the screen."""
-    return [screens.shown(moment.screen, TILE)] if about.is_grid and moment.screen is not None else []
+    """A grid of codes means little without the screen, though it may show another view."""
+    if not about.is_grid or moment.screen is None:
+        return []
+    return [screens.shown(moment.screen, TILE), canvas.text("on the agent's own grid:", TILE)]
 
 
 def _frames(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, look: Look) -> Picture:
     subject = f"map for {_subject(about, seen)}" if about.kind.by_action or about.target == "value" else "map for all actions"
     if not about.per_frame:
         tile = canvas.captioned(_overlay(about, moment, seen, values, scale, look), subject)
-        return canvas.captioned(canvas.column([*_other_view(about, moment), tile], 1), _happened(about, moment))
+        return canvas.captioned(canvas.column([*_other_view(about, moment), tile], 1), _happened(about, moment, seen))
     assert seen.frames is not None
     shares = values.sum(axis=(1, 2)) / (values.sum() or 1)
     tiles = [
         canvas.captioned(
-            colours.overlay(frame, own, scale, look.opacity, TILE, not about.is_grid),
+            colours.overlay(frame, own, scale, look.opacity_for(about.is_grid), TILE, not about.is_grid),
             f"frame t{index + 1 - len(values) or ''}: {share:.0%} of the map",
         )
         for index, (frame, own, share) in enumerate(zip(seen.frames, values, shares, strict=True))
     ]
-    return canvas.captioned(canvas.row(tiles), f"{_happened(about, moment)}; {subject}")
+    return canvas.captioned(canvas.row(tiles), f"{_happened(about, moment, seen)}; {subject}")
 
 
 def _gates(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, look: Look) -> Picture:
     assert seen.frames is not None
     maps = [_overlay(about, moment, seen, own, scale, look) for own in values]
     bare = moment.screen if (about.colour or about.is_grid) and moment.screen is not None else seen.frames[-1]
-    tiles = [canvas.captioned(screens.shown(bare, maps[0].height), _happened(about, moment))]
+    tiles = [canvas.captioned(screens.shown(bare, maps[0].height), _happened(about, moment, seen))]
     tiles += [canvas.captioned(*pair) for pair in zip(maps, _askers(about, seen), strict=True)]
     across = math.ceil(len(tiles) / math.ceil(len(tiles) / 5))
     return canvas.column([canvas.row(tiles[start : start + across]) for start in range(0, len(tiles), across)])
@@ -127,14 +131,15 @@ def _matrix(about: About, moment: Moment, seen: Explained, values: np.ndarray, s
         parts.insert(0, tables.cells(observation, Scale.of(observation, signed=True), 30))
         labels.insert(0, tables.names_down(["observation"], 110, 30))
     parts.append(tables.names_across(about.inputs, tables.cell_width(len(about.inputs)), below=True))
-    return _beside_screen(about, moment, canvas.row([canvas.column(labels, 4, 1), canvas.column(parts, 4)], down=0))
+    return _beside_screen(about, moment, seen, canvas.row([canvas.column(labels, 4, 1), canvas.column(parts, 4)], down=0))
 
 
 def _tokens(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, _: Look) -> Picture:
     """Each row's name and numbers, and then the weight that each action gives it, or a map over its own columns."""
     count, padding = len(about.rows), seen.padding
     if about.kind.by_row:
-        values, headings, title = values[:, :: len(about.columns)].T, _askers(about, seen), "weight from each action"
+        values, title = values[:, :: len(about.columns)].T, "weight from each action"
+        headings = ["\n(".join(name.rsplit(" (", 1)) for name in _askers(about, seen)]
     else:
         headings, title = about.columns, f"map for {_subject(about, seen)}"
     if len(headings) > tables.ROOMY and about.kind.by_row:
@@ -149,11 +154,11 @@ def _tokens(about: About, moment: Moment, seen: Explained, values: np.ndarray, s
     about_right = title if about.kind.by_action or not about.kind.by_row else "weight"
     parts = [tables.names_down(about.rows, tables.room_for(about.rows), 24, padding)]
     parts += [canvas.captioned(left, about_left), canvas.captioned(right, about_right)]
-    return _beside_screen(about, moment, canvas.row(parts, down=1))
+    return _beside_screen(about, moment, seen, canvas.row(parts, down=1))
 
 
-def _beside_screen(about: About, moment: Moment, table: Picture) -> Picture:
+def _beside_screen(about: About, moment: Moment, seen: Explained, table: Picture) -> Picture:
     if moment.screen is None:
-        return canvas.captioned(table, _happened(about, moment))
+        return canvas.captioned(table, _happened(about, moment, seen))
     height = min(230, 400 * moment.screen.shape[0] // moment.screen.shape[1])
-    return canvas.row([canvas.captioned(screens.shown(moment.screen, max(height, 1)), _happened(about, moment)), table])
+    return canvas.row([canvas.captioned(screens.shown(moment.screen, max(height, 1)), _happened(about, moment, seen)), table])

@@ -1,6 +1,7 @@
 """All that needs CUDA to capture a graph. A graph's outputs are overwritten by its next replay."""
 
 import contextlib
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -45,6 +46,8 @@ def capture_with_backward(module: nn.Module, inputs: Tensors) -> Callable[..., T
 @contextlib.contextmanager
 def _prepared(module: nn.Module, inputs: Tensors) -> Iterator[None]:
     """A capture that meets a wait for the device can leave CUDA unusable, so an ordinary pass looks for one first."""
+    # An earlier model's graphs must not be freed in the middle of this capture.
+    gc.collect()
     # The stream is restored even if a capture fails.
     with th.cuda.device(inputs[0].device), th.cuda.stream(th.cuda.current_stream()), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Synchronization debug mode")

@@ -53,7 +53,8 @@ class _Pass(nn.Module):
         if self.acts:
             pairs = [*zip(found[1:], self.evaluate(*inputs, found[0]), strict=False)]
             return float(th.tensor([relative_error([ours], [theirs]) for ours, theirs in pairs]).max())
-        expected = self(*inputs)
+        # Not `forward`, which torch has replaced by the graph.
+        expected = self.evaluate(*inputs)
         errors = [relative_error([ours], [theirs]) for ours, theirs in zip(found, expected, strict=True)]
         return float(th.tensor([*errors, relative_error(gradients(found, self), gradients(expected, self))]).max())
 

@@ -68,6 +68,7 @@ def test_a_map_is_laid_over_the_newest_frame(cmap, opacity):
 def test_two_agents_are_drawn_on_the_chosen_steps(look, steps):
     found = [text.split(",")[0] for text in texts(quadrants(2), **look) if text.startswith("step")]
     assert found == [f"step {step}" for step in steps] * 2
+    assert sum("took" in text for text in texts(quadrants(2), **look)) == len(steps)
 
 
 def test_a_matrix_has_a_row_for_each_action_and_one_scale_for_all_steps():

@@ -82,6 +82,7 @@ def test_each_step_says_what_happened_and_the_timeline_leads_there(page, opened)
     for key, step in [("ArrowRight", 6), ("Shift+ArrowLeft", 0), ("Shift+ArrowRight", 10), (" ", 11)]:
         page.keyboard.press(key)
         at_step(page, step)
+    expect(page.locator("#play")).to_have_text("Play")
     press(page, page.locator("#back"))
     at_step(page, 10)
 
@@ -170,6 +171,13 @@ def test_tokens_show_their_rows_numbers_and_padding(env, options, page, opened):
     assert page.locator(".scroller").evaluate("table => table.scrollWidth <= table.clientWidth")
     page.locator(".method").select_option("perturbation")
     expect(page.locator("td.cell")).to_have_count(len(shown))
+
+
+def test_thirty_actions_by_thirty_rows_need_no_scrolling(page, opened):
+    env = gym.make("sb3_attention.envs:JobOrder-v0", rows=30, render_mode="rgb_array")
+    opened(record(small_model("ppo", "action-queries", env=copy.deepcopy(env), tokens="entities", pointer=True), env, 1))
+    assert page.locator("td.cell").count() == 900
+    assert page.locator(".scroller").evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_names_stay_text_and_long_ones_fit(page, opened):

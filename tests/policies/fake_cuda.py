@@ -30,7 +30,7 @@ class FakeCuda:
 
     def capture_with_backward(self, module, inputs):
         self.captures += 1
-        parameters = [each for each in module.parameters() if each.requires_grad]
+        forward, parameters = module.forward, [each for each in module.parameters() if each.requires_grad]
         outputs, gradients, latest = [each.detach() for each in module(*inputs)], list(map(th.zeros_like, parameters)), []
 
         class Graphed(th.autograd.Function):
@@ -38,7 +38,7 @@ class FakeCuda:
             def forward(ctx, *given):
                 self.replays["update"] += 1
                 with th.enable_grad():
-                    latest[:] = self.spoil(module, _overwritten(inputs, given[: len(inputs)]))
+                    latest[:] = self.spoil(forward, _overwritten(inputs, given[: len(inputs)]))
                 return tuple(each.detach() for each in _overwritten(outputs, latest))
 
             @staticmethod
@@ -46,7 +46,9 @@ class FakeCuda:
                 found = th.autograd.grad(latest, parameters, given, materialize_grads=True)
                 return *[None] * len(inputs), *(each.detach() for each in _overwritten(gradients, found))
 
-        return lambda *given: Graphed.apply(*given, *parameters)
+        # As torch does it.
+        module.forward = lambda *given: Graphed.apply(*given, *parameters)
+        return module.forward
 
 
 def _overwritten(fixed, values):

@@ -11,7 +11,11 @@ function brief(number, digits = 3) {
   return String(Math.abs(number) >= 10 ** digits ? Math.round(number) : Number(number.toPrecision(digits)));
 }
 
-const fixed = (number) => (number === null || Math.abs(number) >= 100 ? brief(number) : number.toFixed(2).replace(/^-(?=0\.00)/, ""));
+// With decimals that suit the largest number beside it.
+function fixed(number, largest = 1) {
+  if (number === null || Math.abs(number) >= 100) return brief(number);
+  return largest < 0.01 ? number.toExponential(0) : number.toFixed(largest < 0.1 ? 3 : 2).replace(/^-(?=[0.]+$)/, "");
+}
 
 function add(parent, tag, text = "", properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text }, properties));

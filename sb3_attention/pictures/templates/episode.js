@@ -66,6 +66,7 @@ $("explain").add(new Option("the value", "value"));
 Object.keys(data.ramps).forEach((name) => $("cmap").add(new Option(name === "red" ? "red, as in the papers" : name, name)));
 $("colour").parentElement.hidden = !data.agents.some((agent) => agent.fitsScreen);
 $("opacity").parentElement.hidden = !data.agents.some((agent) => agent.isImage);
+$("difference").parentElement.hidden = data.actions.length < 2;
 $("time").max = last;
 for (const id of ["explain", "opacity"]) $(id).value = data.start[id];
 for (const id of ["colour", "difference"]) $(id).checked = data.start[id];

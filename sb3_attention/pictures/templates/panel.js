@@ -54,7 +54,7 @@ class Panel {
     const [low, high] = extent(values).map((weight) => brief(weight * values.length));
     const kept = data.blockStride > 1 ? ` The page keeps these weights for steps 0, ${data.blockStride}, ${2 * data.blockStride} and so on, and moves among those.` : "";
     const note = `From row ${position[0]}, column ${position[1]}: ${low} to ${high} times the uniform weight.${kept} To go back, choose another map or press Escape.`;
-    return { legend: data.legends.position, unit: data.legends.position.unit, maps: [values], index: 0, shape, position, note };
+    return { legend: data.legends.position, unit: data.legends.position.unit, maps: [values], index: 0, explained: data.steps[now].agents[this.index].best, shape, position, note };
   }
 
   async mapView(seen) {
@@ -74,7 +74,7 @@ class Panel {
     const names = choice === "value" ? ["the value"] : kind.byAction ? data.actions : ["all actions"];
     const [legend, index] = [data.legends[kind.name], maps.length > 1 ? explained : 0];
     const isOneMap = this.agent.isImage || (this.agent.columns.length && !kind.byRow);
-    const note = (isOneMap ? `This map is for ${names[index]}.` : "") + (this.hasBlocks ? " Click a position to see its self-attention." : "");
+    const note = (isOneMap ? `This map is for ${names[index]}.` : "") + (this.agent.isGrid ? " It lies on the agent's own grid, which may be turned from the screen." : "") + (this.hasBlocks ? " Click a position to see its self-attention." : "");
     const unit = signed ? data.difference.replace("{}", legend.unit) : legend.unit;
     return { legend, unit, kind, maps, names, index, explained, signed, shape: packed.shape.slice(1), note };
   }

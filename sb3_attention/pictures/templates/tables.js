@@ -1,5 +1,5 @@
 // The table of a vector or of tokens, and the bars of the actions.
-const UNITS = { p: "Probability", Q: "Q-value", mean: "Mean action" };
+const UNITS = { p: "Probability", Q: "Q-value", mean: "Mean action, before any scaling to its bounds" };
 
 // A line for each input or token: its name, its numbers, and a coloured cell from each of `maps`.
 function drawMatrix(table, agent, seen, { title, names, maps, explained }, scale) {
@@ -7,6 +7,8 @@ function drawMatrix(table, agent, seen, { title, names, maps, explained }, scale
   const padding = new Set(seen.padding);
   table.replaceChildren();
   table.classList.toggle("many", names.length > 6);
+  table.classList.toggle("crowded", names.length > 12);
+  table.style.setProperty("--columns", names.length);
   table.classList.toggle("wide", numbers.length > 1);
   const [titles, head] = [table.createTHead().insertRow(), table.tHead.insertRow()];
   [titles, head].forEach((line) => add(line, "td"));
@@ -26,11 +28,11 @@ function drawMatrix(table, agent, seen, { title, names, maps, explained }, scale
       return;
     }
     // On a narrow screen, this stands in for the columns of numbers.
-    add(label, "small", numbers.flatMap((column, i) => (seen.observation[row][i] === 0 ? [] : `${column}:\u00a0${brief(seen.observation[row][i], 2)}`)).join(", "));
+    add(label, "small", numbers.flatMap((column, i) => (seen.observation[row][i] === 0 ? [] : `${column}: ${brief(seen.observation[row][i], 2)}`.replaceAll(" ", "\u00a0"))).join(", "));
     numbers.forEach((_, i) => add(line, "td", fixed(seen.observation[row][i]), { className: "number" }));
     maps.forEach((values, i) => {
       const rgb = scale.colour(values[row]);
-      const cell = add(line, "td", names.length > 12 ? "" : fixed(values[row]), { className: "cell", title: `${names[i]}: ${brief(values[row])}` });
+      const cell = add(line, "td", names.length > 12 ? "" : fixed(values[row], Math.max(-scale.low, scale.high)), { className: "cell", title: `${names[i]}: ${brief(values[row])}` });
       Object.assign(cell.style, { background: `rgb(${rgb})`, color: 0.3 * rgb[0] + 0.6 * rgb[1] + 0.1 * rgb[2] > 130 ? "black" : "white" });
     });
   });
