@@ -110,8 +110,8 @@ def _normalised(env: VecEnv, statistics: VecNormalize) -> VecEnv:
     if unwrap_vec_normalize(env) is not None:
         raise InputError("This environment has a VecNormalize already. Leave vecnormalize out.")
     own, given = parts_of(statistics.observation_space), parts_of(env.observation_space)
-    # The other parts may differ, as in their number of entities.
-    kept = {key: own[key] for key in statistics.norm_obs_keys or own} if statistics.norm_obs else {}
+    # The other parts may differ, as in their number of entities. An early SB3's statistics have no norm_obs_keys.
+    kept = {key: own[key] for key in vars(statistics).get("norm_obs_keys") or own} if statistics.norm_obs else {}
     if any(key not in given or given[key].shape != part.shape for key, part in kept.items()):
         raise InputError(f"The statistics are for observations of shape {_shapes(statistics)}, and these have {_shapes(env)}.")
     parts = given | kept

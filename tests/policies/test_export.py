@@ -24,7 +24,7 @@ CASES = [
     ("ppo", "san-asf", DICT, dict(share_features_extractor=False)),
     ("ppo", "asf", spaces.Discrete(4), dict(actions="MultiDiscrete")),
     ("sac", "asf", floats(), dict(use_sde=True, precision="bf16")),
-    ("ppo", "san", pixels(7, 7, 3), {}),
+    ("ppo", "san", pixels(3, 7, 7), {}),
     ("ppo", "action-queries", DICT, {}),
     ("ppo", "action-queries", ROWS, dict(tokens="entities", n_layers=1, ego_row=0)),
     ("maskable_ppo", "action-queries", ROWS, dict(tokens="entities", pointer=True)),

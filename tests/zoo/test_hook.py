@@ -30,8 +30,11 @@ def test_other_starts_import_nothing_of_ours(argv):
 def test_the_hook_can_be_turned_off_and_the_files_need_none():
     env = child_env(SB3_ATTENTION_NO_HOOK="1")
     assert "unrecognized arguments: --policy" in python("-m", "rl_zoo3.train", "--policy", "asf", env=env, check=False).stderr
-    for conf in CONFS.values():
-        done = python("-m", "rl_zoo3.train", "--env", "PongNoFrameskip-v4", "-conf", conf, *SHORT, env=env)
+    for name, conf in CONFS.items():
+        task = (
+            ["NearestKind-v0", "--gym-packages", "sb3_attention.envs"] if name == "action-queries" else ["PongNoFrameskip-v4"]
+        )
+        done = python("-m", "rl_zoo3.train", "--env", *task, "-conf", conf, *SHORT, env=env)
         assert "sb3_attention." in done.stdout and "Saving to" in done.stdout
 
 
