@@ -31,6 +31,8 @@ class _ActorCritic(ActorCriticPolicy):
     n_outputs: int
     precision: str
     arguments: dict[str, Any]
+    # For a policy that an earlier release pickled whole.
+    graphs: Graphs | None = None
 
     def __init__(
         self,
