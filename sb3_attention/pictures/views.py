@@ -64,13 +64,9 @@ def _named(about: About, seen: Explained) -> list[str]:
 
 def _askers(about: About, seen: Explained) -> list[str]:
     """Whom each of ``_per_action``'s maps belongs to."""
-    return (
-        [_subject(about, seen)]
-        if about.target == "value"
-        else _named(about, seen)
-        if about.kind.by_action
-        else ["all actions"]
-    )
+    if about.target == "value":
+        return [_subject(about, seen)]
+    return _named(about, seen) if about.kind.by_action else ["all actions"]
 
 
 def _per_action(about: About, seen: Explained) -> np.ndarray:

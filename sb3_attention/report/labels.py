@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sb3_attention.registry import QUERY_OPTIONS
-from sb3_attention.runs.records import UNKNOWN
+from sb3_attention.runs.records import UNKNOWN, without_options
 from sb3_attention.runs.run import Run
 
 _LONGEST_SUFFIX = 48
@@ -19,10 +19,7 @@ def described(run: Run) -> dict[str, Any]:
 
 def without_query_options(run: Run) -> Run:
     """They say how action queries read the observation, and so are part of that policy, not a setting beside it."""
-    settings = dict(run.settings)
-    if isinstance(kwargs := settings.pop("policy_kwargs", None), dict):
-        kwargs = {key: value for key, value in kwargs.items() if key not in QUERY_OPTIONS}
-    return dataclasses.replace(run, settings=settings | ({"policy_kwargs": kwargs} if kwargs else {}))
+    return dataclasses.replace(run, settings=without_options(run.settings, QUERY_OPTIONS))
 
 
 def differences(runs: Iterable[Run]) -> list[str]:

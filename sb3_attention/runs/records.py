@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Container
 from typing import Any
 
 from sb3_attention.registry import is_dotted, is_users, name_network, network_of_class, short_name
@@ -53,18 +54,24 @@ def planned_steps(folder: RunFolder) -> int:
     return int(float(max(folder.args.get("n_timesteps") or 0, 0) or folder.config.get("n_timesteps") or 0))
 
 
+def without_options(settings: dict[str, Any], names: Container[str]) -> dict[str, Any]:
+    """Without these keys in a dict of ``policy_kwargs``, and without ``policy_kwargs`` if that leaves none."""
+    rest = dict(settings)
+    if isinstance(kwargs := rest.pop("policy_kwargs", None), dict):
+        kwargs = {key: value for key, value in kwargs.items() if key not in names}
+    return rest | ({"policy_kwargs": kwargs} if kwargs else {})
+
+
 def without_graphs(settings: dict[str, Any]) -> dict[str, Any]:
     """``cuda_graphs`` changes nothing that a run learns. ``policy_kwargs`` may be a dict, or its Python source."""
     kwargs = settings.get("policy_kwargs")
     if "cuda_graphs" not in str(kwargs):
         return settings
-    if isinstance(kwargs, dict):
-        kwargs = {key: value for key, value in kwargs.items() if key != "cuda_graphs"}
-    else:
+    if not isinstance(kwargs, dict):
         option = r"""["']?cuda_graphs["']?\s*[=:]\s*\w+"""
-        kwargs = re.sub(rf",\s*{option}|{option}\s*,?\s*", "", str(kwargs))
-    rest = {key: value for key, value in settings.items() if key != "policy_kwargs"}
-    return rest if kwargs in ({}, "{}", "dict()") else rest | {"policy_kwargs": kwargs}
+        source = re.sub(rf",\s*{option}|{option}\s*,?\s*", "", str(kwargs))
+        settings = settings | {"policy_kwargs": {} if source in ("{}", "dict()") else source}
+    return without_options(settings, ["cuda_graphs"])
 
 
 def settings_of(folder: RunFolder) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
 from sb3_attention.registry import NETWORKS, QUERY_OPTIONS, is_dotted
 from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
+from sb3_attention.runs.records import without_options
 from sb3_attention.typed_numbers import TypedLoader
 from sb3_attention.zoo.classes import is_extractor, read_policy
 from sb3_attention.zoo.hyperparams import added, read_env_kwargs
@@ -46,8 +47,7 @@ def _for_policy(entry: dict[str, Any], policy: str | None) -> dict[str, Any]:
     is_other = policy not in (None, network.name) and not str(policy).endswith(network.class_name)
     if not (is_other and str(entry.get("policy")).endswith(network.class_name) and isinstance(kwargs, dict)):
         return entry
-    kept = {key: value for key, value in kwargs.items() if key not in QUERY_OPTIONS}
-    return {key: value for key, value in entry.items() if key != "policy_kwargs"} | ({"policy_kwargs": kept} if kept else {})
+    return without_options(entry, QUERY_OPTIONS)
 
 
 def _warn_of_dropped_options(old: Any, new: Any) -> None:
