@@ -33,6 +33,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     add("--seeds", nargs="+", metavar="SEED", help="in place of the study's")
     add("-n", "--n-timesteps", type=positive, metavar="STEPS", help="the length of each run")
+    add("--stop-at", type=positive, metavar="STEPS", help="end each run early, and keep its schedules; raise it to go on")
     add("--jobs", type=positive, metavar="N", help="runs at a time (default: 1, or Slurm's choice)")
     add("--fast", action="store_true", help="as in train; a resumed run keeps what it began with")
     add("--checkpoint-every", type=float, default=300, metavar="SECONDS", help="default: %(default)s")
@@ -52,6 +53,7 @@ def run(argv: Sequence[str]) -> None:
         policies=args.policies,
         seeds=args.seeds,
         n_timesteps=args.n_timesteps,
+        stop_at=args.stop_at,
         fast=args.fast,
         checkpoint_every=args.checkpoint_every,
         check=not args.status,
@@ -72,7 +74,7 @@ def run(argv: Sequence[str]) -> None:
 
 def _show_size(study: Prepared) -> None:
     print(
-        f"{len(study.jobs)} run(s), {sum(job.total for job in study.jobs):,} steps in all. "
+        f"{len(study.jobs)} run(s), {sum(job.end for job in study.jobs):,} steps in all. "
         f"Still to finish: {len(study.todo)}, "
         f"needing about {decimal(sum(job.disk for job in study.todo))} of disk ({decimal(study.free_disk)} is free).",
         flush=True,
@@ -80,7 +82,7 @@ def _show_size(study: Prepared) -> None:
 
 
 def _show_plan(study: Prepared, slurm_options: dict[str, Any] | None) -> None:
-    rows = [[job.label, job.env, str(job.seed), f"{job.total:,}", job.status().state, str(job.folder)] for job in study.jobs]
+    rows = [[job.label, job.env, str(job.seed), f"{job.end:,}", job.status().state, str(job.folder)] for job in study.jobs]
     print_table(["Method", "Environment", "Seed", "Steps", "State", "Folder"], rows)
     if slurm_options is not None:
         _show_sbatch(slurm_options)
@@ -115,8 +117,8 @@ def _show_ending(ending: Ending, root: Path) -> None:
 def _show_status(runs: list[tuple[Job, Status]]) -> None:
     rows, states = [], Counter(status.state for _, status in runs)
     for job, status in runs:
-        detail = status.detail or (time_left(job.total - status.steps, job.progress()[1]) if status.state == "running" else "")
-        rows.append([job.label, job.env, str(job.seed), status.state, f"{status.steps / job.total:.0%}", str(job.log), detail])
+        detail = status.detail or (time_left(job.end - status.steps, job.progress()[1]) if status.state == "running" else "")
+        rows.append([job.label, job.env, str(job.seed), status.state, f"{status.steps / job.end:.0%}", str(job.log), detail])
     print_table(["Method", "Environment", "Seed", "State", "Done", "Log", ""], rows)
     print(", ".join(f"{count} {state}" for state, count in states.items()))
     if states["failed"]:

@@ -20,7 +20,7 @@ class StudyProgress(Progress):
         out = console()
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
         super().__init__(*columns, TextColumn("{task.fields[left]}"), console=out, transient=True, disable=not out.is_terminal)
-        self.totals = {job.folder: job.total for job in jobs}
+        self.totals = {job.folder: job.end for job in jobs}
         self.steps = {job.folder: job.status().steps for job in jobs}
         self.whole = self.add_task("All runs", total=sum(self.totals.values()), left="")
         self.bars: dict[Path, TaskID] = {}
@@ -40,8 +40,8 @@ class StudyProgress(Progress):
             steps, speed = job.progress()
             self.steps[job.folder], self.speeds[slot] = steps, speed or self.speeds.get(slot, 0)
             if job.folder not in self.bars:
-                self.bars[job.folder] = self.add_task(str(job), total=job.total, left="")
-            self.update(self.bars[job.folder], completed=steps, left=time_left(job.total - steps, speed))
+                self.bars[job.folder] = self.add_task(str(job), total=job.end, left="")
+            self.update(self.bars[job.folder], completed=steps, left=time_left(job.end - steps, speed))
         done, total = sum(self.steps.values()), sum(self.totals.values())
         left = time_left(total - done, sum(self.speeds[slot] for slot in running))
         self.update(self.whole, completed=done, left=left)

@@ -18,6 +18,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
+from sb3_attention.runs.folder import EVALUATION
 
 # The zoo rewrites these in place, so a copy on disk can be cut short, or newer than the checkpoint.
 _EVALUATION_FILES = ("best_model.zip", "evaluations.npz")
@@ -50,10 +51,11 @@ def roll_back(path: Path, records: Path) -> int:
     :return: The checkpoint's step.
     """
     folder = path.parent
-    if path.exists():
-        _check_whole(path)
+    if path.exists() and not is_whole(path):
+        raise InputError(f"{path} is damaged. Restore it, or delete it to train this run from the start.")
     targets = {f"study/{name}": folder / name for name in _EVALUATION_FILES} | {_NORMALISATION: records / "vecnormalize.pkl"}
-    for stale in [*targets.values(), *folder.glob(".partial-*"), folder / f"{records.name}.zip", folder / "replay_buffer.pkl"]:
+    of_final_model = [folder / f"{records.name}.zip", folder / "replay_buffer.pkl", folder / EVALUATION]
+    for stale in [*targets.values(), *folder.glob(".partial-*"), *of_final_model]:
         stale.unlink(missing_ok=True)
     if not path.exists():
         for monitor in folder.glob("*.monitor.csv"):
@@ -73,11 +75,10 @@ def roll_back(path: Path, records: Path) -> int:
     return state["steps"]
 
 
-def _check_whole(path: Path) -> None:
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        if _STATE in archive.namelist() and archive.testzip() is None:
-            return
-    raise InputError(f"{path} is damaged. Restore it, or delete it to train this run from the start.")
+def is_whole(path: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return _STATE in archive.namelist() and archive.testzip() is None
+    return False
 
 
 def restore_buffer(path: Path, model: OffPolicyAlgorithm) -> bool:

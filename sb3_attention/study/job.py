@@ -37,6 +37,7 @@ class Job:
     :param checkpoint_every: In seconds.
     :param device: The zoo's ``--device``.
     :param params_flag: ``hyperparams`` and ``policy_kwargs`` as a ``-params`` flag, for the run's records.
+    :param stop_at: Training ends with the rollout that reaches this step. Schedules still span the total.
     """
 
     label: str
@@ -51,6 +52,7 @@ class Job:
     checkpoint_every: float = 300
     device: str = "auto"
     params_flag: tuple[str, ...] = ()
+    stop_at: int | None = None
 
     def __str__(self) -> str:
         return f"{self.label} on {self.env}, seed {self.seed}"
@@ -58,6 +60,11 @@ class Job:
     @property
     def total(self) -> int:
         return self.settings["n_timesteps"]
+
+    @property
+    def end(self) -> int:
+        """The step up to which this study trains it."""
+        return min(self.total, self.stop_at or self.total)
 
     @property
     def log(self) -> Path:
@@ -86,6 +93,9 @@ class Job:
             raise InputError(f"A newer sb3-attention wrote {self.folder}. Upgrade to go on with it.")
         return record
 
+    def is_finished(self) -> bool:
+        return is_finished(self.record(), self.stop_at)
+
     def update_record(self, **changes: Any) -> None:
         """Call it with the lock held."""
         record = {"format": FORMAT, "label": self.label, **self.record(), **changes}
@@ -104,13 +114,15 @@ class Job:
     def status(self) -> Status:
         running, record = self.is_running(), self.record()
         lost = "lost its replay buffer on resuming" if record.get("lost_replay_buffer") else ""
-        if record.get("state") == "finished":
-            return Status("finished", self.total, lost)
+        if is_finished(record, self.stop_at):
+            return Status("finished", self.end, lost)
         if running:
-            return Status("running", min(self.progress()[0], self.total), lost)
-        saved = record.get("saved_steps", 0)
+            return Status("running", min(self.progress()[0], self.end), lost)
+        saved = min(record.get("saved_steps", 0), self.end)
         if record.get("state") == "failed":
             return Status("failed", saved, record.get("error", ""))
+        if record.get("stopped_at"):
+            return Status("waiting", saved, lost or f"stop_at ended it at step {record['stopped_at']:,}")
         return Status("waiting", saved, lost or ("interrupted" if record else ""))
 
     def check_unchanged(self) -> None:
@@ -128,6 +140,12 @@ class Job:
         ]:
             advice = "Put them back, give the method another label, or use another -f."
             raise InputError("\n".join([f"{self.folder} was trained with other settings:", *changes, advice]))
+
+
+def is_finished(record: dict[str, Any], stop_at: int | None) -> bool:
+    """A run that an earlier ``stop_at`` ended is finished only until that is raised or removed."""
+    stopped_at = record.get("stopped_at")
+    return record.get("state") == "finished" and (not stopped_at or (stop_at is not None and stop_at <= stopped_at))
 
 
 def _trains_alike(old: Any, new: Any) -> bool:

@@ -69,7 +69,7 @@ class Pool:
     def _ended(self, job: Job, process: subprocess.Popen) -> None:
         _close(process)
         code = process.returncode
-        if code == Outcome.FINISHED and job.record().get("state") == "finished":
+        if code == Outcome.FINISHED and job.is_finished():
             self.say(f"Finished {job}.")
         elif code == Outcome.TAKEN:
             self.say(f"Skipped {job}: another command is training it.")
@@ -82,7 +82,7 @@ class Pool:
                 died = f"Killed by signal {-code}; memory may have run out." if code < 0 else f"Ended with exit status {code}."
                 error = DISK_FULL if code == Outcome.DISK_FULL else died
                 with contextlib.suppress(OSError, Timeout), job.lock(timeout=1):
-                    if job.record().get("state") != "finished":
+                    if not job.is_finished():
                         job.update_record(state="failed", error=error)
             self.errors[job.folder] = error
             self.say(f"Failed {job}: {error}")

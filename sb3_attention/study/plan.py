@@ -52,7 +52,7 @@ def plan(study: Study, root: Path, fast: bool = False, try_out: bool = True) -> 
                     # Atari games all look alike to a policy, and building 58 of them would take minutes.
                     kind = repr([method.label, game_of(env) is not None or env, job.settings])
                     if try_out and kind not in sizes:
-                        sizes[kind] = _disk(manager, job.total)
+                        sizes[kind] = _disk(manager, job.end, keeps_checkpoint=job.end < job.total)
                 except InputError as error:
                     raise InputError(f"{method.label} on {env}: {error}") from error
                 cells.append(dataclasses.replace(job, disk=sizes.get(kind, 0)))
@@ -70,7 +70,7 @@ def _job(study: Study, method: Method, env: str, root: Path, fast: bool) -> Job:
     argv += ["--policy", method.policy]
     hyperparams = {**study.hyperparams, **method.hyperparams}
     folder = root / method.label / study.algo / env.replace("/", "-")
-    return Job(method.label, env, 0, folder, argv, hyperparams, method.policy_kwargs)
+    return Job(method.label, env, 0, folder, argv, hyperparams, method.policy_kwargs, stop_at=study.stop_at)
 
 
 def _warn_of_longer_steps(stem: Path) -> None:
@@ -100,18 +100,19 @@ def _env_id(name: str) -> str:
     return found
 
 
-def _disk(manager: StudyManager, total: int) -> int:
+def _disk(manager: StudyManager, total: int, keeps_checkpoint: bool) -> int:
     manager._preprocess_hyperparams(manager.read_hyperparameters()[0])
     model: Any = manager.trial_model
     # Weights and Adam's two moments, for the final model and for the best.
     size = 12 * sum(parameter.numel() for parameter in model.policy.parameters())
-    size *= 1 + (manager.eval_freq > 0) + (total // manager.save_freq if manager.save_freq > 0 else 0)
+    size *= (1 + (manager.eval_freq > 0)) * (1 + keeps_checkpoint) + (
+        total // manager.save_freq if manager.save_freq > 0 else 0
+    )
     if isinstance(model, OffPolicyAlgorithm) and manager.save_replay_buffer:
         space = model.observation_space
         parts = space.spaces.values() if isinstance(space, gym.spaces.Dict) else [space]
         observation = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)
-        size += (
-            int(manager.saved_hyperparams.get("buffer_size", 1e6)) * observation * (1 if model.optimize_memory_usage else 2)
-        )
+        copies = (1 if model.optimize_memory_usage else 2) * (1 + keeps_checkpoint)
+        size += int(manager.saved_hyperparams.get("buffer_size", 1e6)) * observation * copies
     # The log and the monitor files.
     return size + total

@@ -60,12 +60,13 @@ def prepare(
     policies: Sequence[str] | None = None,
     seeds: Sequence[int | str] | None = None,
     n_timesteps: int | None = None,
+    stop_at: int | None = None,
     fast: bool = False,
     checkpoint_every: float = 300,
     check: bool = True,
 ) -> Prepared:
     """
-    List a study's runs. Nothing is written. ``envs``, ``policies``, ``seeds`` and ``n_timesteps`` replace the study's own.
+    List a study's runs. Nothing is written. The arguments from ``envs`` to ``stop_at`` replace the study's own.
 
     :param study: A shipped study's name, or a YAML file.
     :param root: The default is ``logs/NAME``.
@@ -73,8 +74,9 @@ def prepare(
     """
     path = find_study(study)
     lists = {key: list(value) for key, value in {"envs": envs, "policies": policies, "seeds": seeds}.items() if value}
-    spec, root = load_study(path, **lists, n_timesteps=n_timesteps), root or Path("logs", path.stem)
+    spec, root = load_study(path, **lists, n_timesteps=n_timesteps, stop_at=stop_at), root or Path("logs", path.stem)
     # Only now, so that a mistake in the file is reported before torch loads.
+    from sb3_attention.study.checkpoint import is_whole
     from sb3_attention.study.plan import plan
 
     try:
@@ -85,6 +87,11 @@ def prepare(
         check_locks(_existing(root))
         for job in jobs:
             job.check_unchanged()
+            if (stopped_at := job.record().get("stopped_at")) and not job.is_finished() and not is_whole(job.checkpoint):
+                raise InputError(
+                    f"{job.checkpoint} is missing or damaged, so the run cannot go on from step {stopped_at:,}. "
+                    "Restore it, put stop_at back, or use another -f."
+                )
             job.checkpoint_every = checkpoint_every
     return Prepared(root, jobs, [job for job in jobs if job.status().state != "finished"])
 

@@ -19,7 +19,7 @@ import submitit
 from sb3_attention.errors import InputError
 from sb3_attention.files import write_text
 from sb3_attention.runs.folder import STUDY_RECORD, read_record
-from sb3_attention.study.job import Job
+from sb3_attention.study.job import Job, is_finished
 from sb3_attention.study.locks import locked
 from sb3_attention.study.worker import Outcome, thread_variables, work
 
@@ -177,7 +177,7 @@ class Task:
             _requeue_if_preempted(os.environ["SLURM_JOB_ID"])
         if outcome not in (Outcome.FINISHED, Outcome.TAKEN):
             raise SystemExit(outcome)
-        if all(read_record(folder / STUDY_RECORD).get("state") == "finished" for folder in self.study):
+        if all(is_finished(read_record(folder / STUDY_RECORD), self.job.stop_at) for folder in self.study):
             from sb3_attention.study.results import write_results
 
             write_results(self.root)

@@ -47,6 +47,7 @@ class Study:
     n_timesteps: int | None
     hyperparams: dict[str, Any]
     zoo_args: list[str]
+    stop_at: int | None = None
 
 
 def find_study(name: str) -> Path:
@@ -80,7 +81,8 @@ def load_study(path: Path, **flags: Any) -> Study:
             seeds=unique([_whole(seed, "seeds", 0, 2**32 - 1) for seed in _list(data.get("seeds", 0))], "seeds"),
             algo=find_algorithm(str(data.get("algo") or "ppo")).name,
             conf=None if conf is None else str(conf),
-            n_timesteps=None if data.get("n_timesteps") is None else _whole(data["n_timesteps"], "n_timesteps", 1, 10**12),
+            n_timesteps=_steps(data, "n_timesteps"),
+            stop_at=_steps(data, "stop_at"),
             hyperparams=_hyperparams(data.get("hyperparams")),
             zoo_args=shlex.split(zoo_args)
             if isinstance(zoo_args, str)
@@ -148,6 +150,10 @@ def _list(value: Any, split: bool = True) -> list[Any]:
         for item in items
     )
     return [part for each in parts for part in each]
+
+
+def _steps(data: dict[str, Any], key: str) -> int | None:
+    return None if data.get(key) is None else _whole(data[key], key, 1, 10**12)
 
 
 def _whole(value: Any, what: str, low: int, high: int) -> int:

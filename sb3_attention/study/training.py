@@ -31,6 +31,10 @@ class Stopped(Exception):
     """The run was asked to stop, and has saved."""
 
 
+class _AtStop(Exception):
+    """The run has reached ``stop_at``, and has saved. A callback's return value could end it only in mid-rollout."""
+
+
 def train(job: Job, stop: threading.Event) -> None:
     """
     Call it with the job's lock held.
@@ -40,7 +44,8 @@ def train(job: Job, stop: threading.Event) -> None:
     # The zoo records and tracks this process's command, which is only the worker's name.
     sys.orig_argv = ["sb3-attention", "train", *job.argv, *job.params_flag]
     train_with_zoo(job.argv, functools.partial(_ResumingManager, stop, job))
-    job.checkpoint.unlink(missing_ok=True)
+    if not job.record().get("stopped_at"):
+        job.checkpoint.unlink(missing_ok=True)
 
 
 class _ResumingManager(StudyManager):
@@ -49,6 +54,10 @@ class _ResumingManager(StudyManager):
     def __init__(self, stop: threading.Event, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.stop, self.record = stop, self.job.record()
+        self.stopped_at: int | None = None
+        if self.record.get("stopped_at"):
+            # Before its final model goes.
+            self.job.update_record(state="started", stopped_at=None)
         self.done = checkpoint.roll_back(self.job.checkpoint, Path(self.params_path))
 
     def setup_experiment(self) -> Any:
@@ -101,8 +110,12 @@ class _ResumingManager(StudyManager):
         # The zoo calls `learn` with no way to keep the step count. SB3 adds the steps done to those asked for.
         self.n_timesteps = job.total - done
         resumed: Any = SimpleNamespace(learn=functools.partial(model.learn, reset_num_timesteps=not done), env=model.env)
-        super().learn(resumed)
-        if model.num_timesteps < job.total:
+        try:
+            super().learn(resumed)
+        except _AtStop:
+            self.stopped_at = model.num_timesteps
+            print(f"stop_at ended training at step {self.stopped_at}.")
+        if model.num_timesteps < job.end:
             print(f"A callback ended training at step {model.num_timesteps}.")
 
     def _tensorboard_folder(self, root: Path) -> Path:
@@ -122,7 +135,7 @@ class _ResumingManager(StudyManager):
         except BaseException:
             (self.job.folder / f"{self.env_name}.zip").unlink(missing_ok=True)
             raise
-        self.job.update_record(state="finished", saved_steps=model.num_timesteps)
+        self.job.update_record(state="finished", saved_steps=model.num_timesteps, stopped_at=self.stopped_at)
 
 
 def _resume_callback(callback: BaseCallback, folder: Path, calls: int) -> None:
@@ -149,7 +162,8 @@ class _Checkpoints(BaseCallback):
         if now - self.reported > 1:
             self.job.write_progress(steps, (steps - self.first_step) / (now - self.began))
             self.reported = now
-        if steps > self.saved_step and (stopping or now - self.saved >= self.job.checkpoint_every):
+        at_stop = steps >= self.job.end
+        if steps > self.saved_step and (stopping or at_stop or now - self.saved >= self.job.checkpoint_every):
             checkpoint.save(self.job.checkpoint, self.model, self.with_buffer)
             self.job.update_record(saved_steps=steps)
             if (normalisation := self.model.get_vec_normalize_env()) is not None:
@@ -157,6 +171,8 @@ class _Checkpoints(BaseCallback):
                 with atomic(self.records / "vecnormalize.pkl") as partial:
                     normalisation.save(str(partial))
             self.saved, self.saved_step = time.monotonic(), steps
+        if at_stop:
+            raise _AtStop
         if stopping:
             raise Stopped
 

@@ -43,7 +43,7 @@ def work(job: Job, stop: threading.Event) -> Outcome:
             stack.enter_context(job.lock(timeout=1))
         except Timeout:
             return Outcome.TAKEN
-        if job.record().get("state") == "finished":
+        if job.is_finished():
             return Outcome.FINISHED
         try:
             return _train(job, stop)
