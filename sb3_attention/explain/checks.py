@@ -58,7 +58,7 @@ def check(
     """
     check_sizes(samples, episodes, max_steps)
     with playing(model, env, deterministic) as player:
-        steps = itertools.islice(watch([player], seed, render=False), 0, samples * SAMPLE_EVERY, SAMPLE_EVERY)
+        steps = itertools.compress(watch([player], seed, render=False), _sampled_steps(samples, seed))
         sights = [step.sights[0] for step in steps]
         sight, deciding = _batched(sights), [each.deciding_row for each in sights]
         probe, untrained = sight.probe(key=key), Sight(_untrained(model, seed), sight.obs, sight.context).probe(key=key)
@@ -78,13 +78,14 @@ def check(
             choice, decision = probe.choose(), probe.decision(probe.outputs(), deterministic)
             # Deleting means nothing for a one-hot observation.
             random = deletion(probe, _random_maps(probe, seed), deterministic) if "perturbation" in methods else None
+            padding = _padding(probe)
             for method in methods:
                 ours = maps.saliency_of(probe, method, choice)
                 # A layer that was put in after the model was built is not in its twin.
                 theirs = (
                     maps.saliency_of(untrained, method, choice) if method in maps.available_methods(untrained) else 0 * ours
                 )
-                result["methods"][method] = {"untrained_correlation": _rank_correlation(ours, theirs)}
+                result["methods"][method] = {"untrained_correlation": _rank_correlation(ours, theirs, padding)}
                 if probe.is_table and None not in deciding:
                     result["methods"][method]["on_deciding_row"] = _share_on_row(ours.reshape(probe.inputs.shape), deciding)
                 if random is not None:
@@ -102,6 +103,18 @@ def check(
 def check_sizes(samples: int, episodes: int, max_steps: int) -> None:
     if not (2 <= samples <= 2000 and 2 <= episodes <= 200 and max_steps >= 1):
         raise InputError("samples must be from 2 to 2,000, episodes from 2 to 200, and max_steps at least 1.")
+
+
+def _sampled_steps(samples: int, seed: int) -> list[bool]:
+    """One step at random from each stretch. A fixed stride would see only one moment of an episode that it divides."""
+    chosen = np.random.default_rng(seed).integers(SAMPLE_EVERY, size=(samples, 1))
+    return (chosen == np.arange(SAMPLE_EVERY)).ravel().tolist()
+
+
+def _padding(probe: Probe) -> th.Tensor | None:
+    """[B, N, F]: which numbers of a table belong to padding."""
+    rows = weights.padding(probe, weights.observe(probe)) if probe.is_table else None
+    return None if rows is None else rows[..., None].expand_as(probe.inputs)
 
 
 def _knock_outs(probe: Probe) -> list[str]:
@@ -133,8 +146,7 @@ def deletion(probe: Probe, saliency: th.Tensor, deterministic: bool) -> np.ndarr
     """
     inputs = (probe.images if probe.is_image else probe.inputs).float()
     values, fill, counts = saliency.flatten(1).cpu(), inputs.mean(dim=0), th.tensor(saliency[0].numel())
-    if probe.is_table and (padding := weights.padding(probe, weights.observe(probe))) is not None:
-        hidden = padding[..., None].expand_as(inputs)
+    if (hidden := _padding(probe)) is not None:
         fill = inputs.masked_fill(hidden, th.nan).nanmean(dim=0)
         values, counts = values.masked_fill(hidden.flatten(1).cpu(), -th.inf), (~hidden).sum(dim=(1, 2), keepdim=True)
     # Grad-CAM is zero over large areas. Break ties at random, not in reading order.
@@ -188,12 +200,13 @@ def _interval(differences: np.ndarray) -> dict[str, float]:
     return {"mean": mean, "low": mean - half, "high": mean + half}
 
 
-def _rank_correlation(first: th.Tensor, second: th.Tensor) -> float | None:
-    """Spearman's, averaged over the observations on which neither map is flat."""
+def _rank_correlation(first: th.Tensor, second: th.Tensor, padding: th.Tensor | None) -> float | None:
+    """Spearman's, averaged over the observations on which neither map is flat. Any two maps agree on padding."""
+    real = th.ones_like(first, dtype=th.bool) if padding is None else ~padding
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", stats.ConstantInputWarning)
-        pairs = zip(first.flatten(1).cpu(), second.flatten(1).cpu(), strict=True)
-        each = np.array([stats.spearmanr(a, b).statistic for a, b in pairs])
+        rows = zip(*(each.flatten(1).cpu() for each in (first, second, real)), strict=True)
+        each = np.array([stats.spearmanr(a[kept], b[kept]).statistic for a, b, kept in rows])
     return float(np.nanmean(each)) if np.isfinite(each).any() else None
 
 

@@ -69,10 +69,10 @@ def test_tells_an_agent_that_needs_its_gates_from_one_that_does_not(trained, tmp
 
 
 def test_in_words_on_images(trained, capsys):
-    cli("check", trained("san-asf", "Quadrants-v0"), "--samples", 4, "--episodes", 2, "--max-steps", 5)
+    cli("check", trained("san-asf", "Quadrants-v0"), "--samples", 4, "--episodes", 2, "--max-steps", 5, "--stochastic")
     out = capsys.readouterr().out
     assert all(words in out for words in ["hires-cam", "untrained", "attending equally", "Does this agent use its attention?"])
-    # It has hardly trained.
+    # It has hardly trained, so it samples almost evenly. Its best actions are right in two quadrants, by chance.
     assert "No sign of it: shown observations from other moments" in out
 
 

@@ -150,6 +150,34 @@ def test_what_padding_holds_changes_no_figure_of_check():
     assert zeros == nans and zeros["attention"]["area"] > 0
 
 
+def test_padding_does_not_make_a_map_look_like_an_untrained_one():
+    def correlations(padding):
+        space = floats(4, 3)
+        space.seed(0)
+        env = gym.wrappers.TransformObservation(
+            Noise(space), lambda obs: np.pad(obs, [(0, padding), (0, 0)]), floats(4 + padding, 3)
+        )
+        model = small_model("ppo", "action-queries", env.observation_space, tokens="entities", **SMALL)
+        equations.scrambled(model.policy, 0.5).float()
+        found = check(model, env, 8, 2).to_dict()["methods"]
+        return {method: each["untrained_correlation"] for method, each in found.items()}
+
+    assert correlations(20) == pytest.approx(correlations(0), abs=0.01)
+
+
+def test_check_samples_every_part_of_an_episode():
+    """The agent always finds the right row, and this environment names that row only at every tenth step."""
+
+    class TenthSteps(gym.Wrapper):
+        @property
+        def deciding_row(self):
+            task = self.env.unwrapped
+            return task.deciding_row if task.steps_left % 10 == 0 else (task.deciding_row + 1) % 16
+
+    found = check(cue_reader(), TenthSteps(gym.make("sb3_attention.envs:LastCue-v0")), 60, 2).to_dict()
+    assert 0 < found["methods"]["attention"]["on_deciding_row"] < 0.3
+
+
 @pytest.mark.parametrize("options, shape", [({}, (9, 3)), (dict(tokens="entities"), (9, 4))])
 def test_other_rows_or_columns_are_refused(options, shape, tmp_path):
     small_model("ppo", "action-queries", floats(4, 3), **options).save(tmp_path / "model.zip")
