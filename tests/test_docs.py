@@ -2,7 +2,9 @@ import re
 
 import pytest
 
+import sb3_attention
 from tests.commands import ROOT
+from tests.interface import exported
 
 BLOCKS = [
     pytest.param(code, id=f"{page.stem}-{index}")
@@ -17,6 +19,13 @@ def test_the_manuals_python_runs(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Each block asserts what it shows.
     exec(code, {"__name__": "__main__"})
+
+
+def test_the_reference_has_every_public_name():
+    # The subpackages are listed whole.
+    listed = re.findall(r"auto(?:class|function):: (\w+)", (ROOT / "docs/api.rst").read_text(encoding="utf-8"))
+    assert sorted(listed) == sb3_attention.__all__
+    assert not [name for name, thing in exported() if not thing.__doc__]
 
 
 def test_links_lead_somewhere():

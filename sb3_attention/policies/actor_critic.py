@@ -102,7 +102,7 @@ class _ActorCritic(ActorCriticPolicy):
 
 
 class BaselinePolicy(_ActorCritic):
-    """No attention: the function of SB3's default policy for the observation, on the tuned torso."""
+    """No attention: the function of SB3's default policy for the observation, on faster code."""
 
 
 class SANPolicy(BaselinePolicy):
@@ -152,6 +152,7 @@ class ASFPolicy(_ActorCritic):
     :param gate_activation: ``"sigmoid"`` (the default if there is an image) or ``"softmax"``.
     :param diversity_coef: The weight of the authors' loss term that keeps gates apart. Their code uses 0.1.
     :param precision: ``"bf16"`` runs updates under autocast.
+    :param cuda_graphs: On a GPU, under PPO or A2C, replay the acting step and the update's passes as CUDA graphs.
     """
 
     head, per_action = "gates", True

@@ -81,7 +81,7 @@ class _SAC(sac.SACPolicy):
 
 
 class SACTunedPolicy(_SAC):
-    """SAC's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+    """SAC's policy without gates. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
 
 class FocusedSACActor(sac.Actor):
@@ -170,7 +170,7 @@ class _TQC(tqc.TQCPolicy):
 
 
 class TQCTunedPolicy(_TQC):
-    """TQC's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+    """TQC's policy without gates. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
 
 class FocusedTQCActor(tqc.Actor):
@@ -254,7 +254,7 @@ class _TD3(td3.TD3Policy):
 
 
 class TD3TunedPolicy(_TD3):
-    """TD3's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+    """TD3's policy without gates. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
 
 class FocusedTD3Actor(td3.Actor):

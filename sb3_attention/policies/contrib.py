@@ -71,7 +71,7 @@ class _Maskable(MaskableActorCriticPolicy):
 
 
 class MaskableTunedPolicy(_Maskable):
-    """MaskablePPO's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+    """MaskablePPO's policy without gates. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
 
 class MaskableASFPolicy(_Maskable):
@@ -172,7 +172,7 @@ class _Recurrent(RecurrentActorCriticPolicy):
 
 
 class RecurrentTunedPolicy(_Recurrent):
-    """RecurrentPPO's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+    """RecurrentPPO's policy without gates. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
 
 class RecurrentASFPolicy(_Recurrent):

@@ -60,7 +60,7 @@ class _DQN(DQNPolicy):
 
 
 class DQNTunedPolicy(_DQN):
-    """DQN's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+    """DQN's policy without gates. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
 
 class FocusedQNetwork(QNetwork):
@@ -136,7 +136,7 @@ class _QRDQN(QRDQNPolicy):
 
 
 class QRDQNTunedPolicy(_QRDQN):
-    """QR-DQN's policy on our torso. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
+    """QR-DQN's policy without gates. ``features_extractor_kwargs=dict(variant=...)`` adds self-attention."""
 
 
 class FocusedQuantileNetwork(QuantileNetwork):
