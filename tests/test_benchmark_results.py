@@ -28,6 +28,12 @@ def test_the_shipped_agent_lands():
     assert evaluate_policy(model, make_vec_env("LunarLander-v3", 5, seed=0), 10)[0] > 200
 
 
+def test_the_shipped_token_agent_names_the_nearest_kind():
+    model = PPO.load(RESULTS / "tokens/agent/NearestKind-v0.zip")
+    assert evaluate_policy(model, make_vec_env("sb3_attention.envs:NearestKind-v0", 10, seed=0), 100)[0] > 0.9
+    assert model.num_timesteps == 100_352
+
+
 @pytest.mark.parametrize("experiment", ["lunarlander", "mspacman", "tokens", "tokens/jobs"])
 def test_our_tables_follow_from_the_episodes(experiment, tmp_path):
     cli("report", RESULTS / experiment / "episodes.csv.gz", "-o", tmp_path)

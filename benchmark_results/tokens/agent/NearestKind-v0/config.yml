@@ -1,0 +1,19 @@
+!!python/object/apply:collections.OrderedDict
+- - - batch_size
+    - 256
+  - - ent_coef
+    - 0.01
+  - - learning_rate
+    - 0.001
+  - - n_envs
+    - 8
+  - - n_epochs
+    - 4
+  - - n_steps
+    - 128
+  - - n_timesteps
+    - 100000
+  - - policy_kwargs
+    - tokens: entities
+  - - policy
+    - sb3_attention.ActionQueryPolicy
