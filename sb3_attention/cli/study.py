@@ -79,6 +79,8 @@ def _show_size(study: Prepared) -> None:
         f"needing about {decimal(sum(job.disk for job in study.todo))} of disk ({decimal(study.free_disk)} is free).",
         flush=True,
     )
+    if going_on := sum(bool(job.stopped_at) for job in study.todo):
+        print(f"{going_on} run(s) that an earlier stop_at ended will go on, and get new final models.", flush=True)
 
 
 def _show_plan(study: Prepared, slurm_options: dict[str, Any] | None) -> None:

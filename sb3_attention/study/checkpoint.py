@@ -19,6 +19,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
 from sb3_attention.runs.folder import EVALUATION
+from sb3_attention.study.job import Job
 
 # The zoo rewrites these in place, so a copy on disk can be cut short, or newer than the checkpoint.
 _EVALUATION_FILES = ("best_model.zip", "evaluations.npz")
@@ -51,7 +52,7 @@ def roll_back(path: Path, records: Path) -> int:
     :return: The checkpoint's step.
     """
     folder = path.parent
-    if path.exists() and not is_whole(path):
+    if path.exists() and not _is_whole(path):
         raise InputError(f"{path} is damaged. Restore it, or delete it to train this run from the start.")
     targets = {f"study/{name}": folder / name for name in _EVALUATION_FILES} | {_NORMALISATION: records / "vecnormalize.pkl"}
     of_final_model = [folder / f"{records.name}.zip", folder / "replay_buffer.pkl", folder / EVALUATION]
@@ -75,7 +76,16 @@ def roll_back(path: Path, records: Path) -> int:
     return state["steps"]
 
 
-def is_whole(path: Path) -> bool:
+def check_can_go_on(job: Job) -> None:
+    """Without its checkpoint, a run that ``stop_at`` ended would be trained over from the start."""
+    if job.stopped_at and not _is_whole(job.checkpoint):
+        raise InputError(
+            f"{job.checkpoint} is missing or damaged, so the run cannot go on from step {job.stopped_at:,}. "
+            "Restore it, put stop_at back, or use another -f."
+        )
+
+
+def _is_whole(path: Path) -> bool:
     with contextlib.suppress(FileNotFoundError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return _STATE in archive.namelist() and archive.testzip() is None
     return False

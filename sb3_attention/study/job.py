@@ -93,6 +93,11 @@ class Job:
             raise InputError(f"A newer sb3-attention wrote {self.folder}. Upgrade to go on with it.")
         return record
 
+    @property
+    def stopped_at(self) -> int | None:
+        """The step of the final model in its folder, if ``stop_at`` ended it."""
+        return self.record().get("stopped_at")
+
     def is_finished(self) -> bool:
         return is_finished(self.record(), self.stop_at)
 
@@ -114,23 +119,22 @@ class Job:
     def status(self) -> Status:
         running, record = self.is_running(), self.record()
         lost = "lost its replay buffer on resuming" if record.get("lost_replay_buffer") else ""
+        stopped = f"stop_at ended it at step {record['stopped_at']:,}" if record.get("stopped_at") else ""
         if is_finished(record, self.stop_at):
-            return Status("finished", self.end, lost)
+            return Status("finished", self.end, lost or stopped)
         if running:
             return Status("running", min(self.progress()[0], self.end), lost)
         saved = min(record.get("saved_steps", 0), self.end)
         if record.get("state") == "failed":
             return Status("failed", saved, record.get("error", ""))
-        if record.get("stopped_at"):
-            return Status("waiting", saved, lost or f"stop_at ended it at step {record['stopped_at']:,}")
-        return Status("waiting", saved, lost or ("interrupted" if record else ""))
+        return Status("waiting", saved, lost or stopped or ("interrupted" if record else ""))
 
     def check_unchanged(self) -> None:
         """Refuse other settings than those of the training that the folder holds."""
         record = self.record()
         if not record and any(self.folder.glob("*/args.yml")):
             raise InputError(f"{self.folder} holds a run that no study made. Use another -f.")
-        if record.get("state") != "finished" and not self.checkpoint.exists() and not self.is_running():
+        if not has_ended(record) and not self.checkpoint.exists() and not self.is_running():
             return
         old, new = record.get("settings", self.settings), self.settings
         if changes := [
@@ -144,8 +148,14 @@ class Job:
 
 def is_finished(record: dict[str, Any], stop_at: int | None) -> bool:
     """A run that an earlier ``stop_at`` ended is finished only until that is raised or removed."""
-    stopped_at = record.get("stopped_at")
-    return record.get("state") == "finished" and (not stopped_at or (stop_at is not None and stop_at <= stopped_at))
+    if stopped_at := record.get("stopped_at"):
+        return stop_at is not None and stop_at <= stopped_at
+    return has_ended(record)
+
+
+def has_ended(record: dict[str, Any]) -> bool:
+    """Whether the run has a final model. A failed try at taking it further leaves that."""
+    return record.get("state") == "finished" or bool(record.get("stopped_at"))
 
 
 def _trains_alike(old: Any, new: Any) -> bool:

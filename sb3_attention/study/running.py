@@ -76,7 +76,7 @@ def prepare(
     lists = {key: list(value) for key, value in {"envs": envs, "policies": policies, "seeds": seeds}.items() if value}
     spec, root = load_study(path, **lists, n_timesteps=n_timesteps, stop_at=stop_at), root or Path("logs", path.stem)
     # Only now, so that a mistake in the file is reported before torch loads.
-    from sb3_attention.study.checkpoint import is_whole
+    from sb3_attention.study.checkpoint import check_can_go_on
     from sb3_attention.study.plan import plan
 
     try:
@@ -87,11 +87,8 @@ def prepare(
         check_locks(_existing(root))
         for job in jobs:
             job.check_unchanged()
-            if (stopped_at := job.record().get("stopped_at")) and not job.is_finished() and not is_whole(job.checkpoint):
-                raise InputError(
-                    f"{job.checkpoint} is missing or damaged, so the run cannot go on from step {stopped_at:,}. "
-                    "Restore it, put stop_at back, or use another -f."
-                )
+            if not job.is_finished():
+                check_can_go_on(job)
             job.checkpoint_every = checkpoint_every
     return Prepared(root, jobs, [job for job in jobs if job.status().state != "finished"])
 
@@ -138,7 +135,7 @@ def statuses(study: Prepared) -> list[tuple[Job, Status]]:
         status = job.status()
         if job.folder in queued and status.state in ("waiting", "failed"):
             status = Status("waiting", status.steps, str(queued[job.folder]))
-        elif status.state == "waiting" and (ended := slurm.last_id(job)):
+        elif status.state == "waiting" and not job.stopped_at and (ended := slurm.last_id(job)):
             status = status._replace(detail=f"Slurm job {ended} ended before the run did: submit it again with --slurm")
         found.append((job, status))
     return found

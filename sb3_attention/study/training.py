@@ -44,7 +44,7 @@ def train(job: Job, stop: threading.Event) -> None:
     # The zoo records and tracks this process's command, which is only the worker's name.
     sys.orig_argv = ["sb3-attention", "train", *job.argv, *job.params_flag]
     train_with_zoo(job.argv, functools.partial(_ResumingManager, stop, job))
-    if not job.record().get("stopped_at"):
+    if not job.stopped_at:
         job.checkpoint.unlink(missing_ok=True)
 
 
@@ -55,7 +55,8 @@ class _ResumingManager(StudyManager):
         super().__init__(*args, **kwargs)
         self.stop, self.record = stop, self.job.record()
         self.stopped_at: int | None = None
-        if self.record.get("stopped_at"):
+        if self.job.stopped_at:
+            checkpoint.check_can_go_on(self.job)
             # Before its final model goes.
             self.job.update_record(state="started", stopped_at=None)
         self.done = checkpoint.roll_back(self.job.checkpoint, Path(self.params_path))

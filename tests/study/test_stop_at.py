@@ -9,8 +9,9 @@ from stable_baselines3.common.monitor import load_results
 from sb3_attention import load_agent
 from sb3_attention.errors import InputError
 from sb3_attention.report import read_runs
+from sb3_attention.study.running import prepare, run_here
 from sb3_attention.study.spec import load_study
-from tests.commands import cli
+from tests.commands import child_env, cli
 from tests.study.helpers import PPO, Trial
 
 ZOO_ARGS = ["--eval-freq", -1, "--gym-packages", "tests.envs"]
@@ -30,7 +31,7 @@ def test_it_keeps_the_schedules_and_can_be_raised_and_removed(tmp_path):
     cli("evaluate", run, "--steps", 10)
 
     assert "stop_at ended it at step 120" in " ".join(trial.run("--stop-at", 180, "--status").stdout.split())
-    trial.run("--stop-at", 180)
+    assert "1 run(s) that an earlier stop_at ended will go on" in trial.run("--stop-at", 180).stdout
     assert load_agent(run)[0].num_timesteps == 180 and not (run / "evaluation.json").exists()
 
     Trial(tmp_path, **keys).run()
@@ -53,14 +54,21 @@ def test_its_model_is_the_whole_runs_at_that_step(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_run_without_its_checkpoint_is_not_trained_over(tmp_path):
+def test_a_run_without_its_checkpoint_is_not_trained_over(tmp_path, monkeypatch):
     trial = Trial(tmp_path, stop_at=90)
     trial.run()
     run = trial.run_folder()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", child_env()["PYTHONPATH"])
+    # The checkpoint goes while the run waits for its turn.
+    waiting = prepare("s.yml", stop_at=200)
     (run / "checkpoint.zip").unlink()
-    before = {path: path.read_bytes() for path in run.rglob("[!.]*") if path.is_file()}
-    assert "cannot go on from step 90" in trial.run("--stop-at", 200, check=False).stderr
-    assert "Still to finish: 0" in trial.run().stdout
+    before = {path: path.read_bytes() for path in [*run.glob("*.zip"), *run.glob("*.monitor.csv")]}
+    with pytest.raises(InputError, match="cannot go on from step 90"):
+        run_here(waiting, 1, print, lambda _: None)
+    with pytest.raises(InputError, match="cannot go on from step 90"):
+        prepare("s.yml", stop_at=200)
+    assert run_here(prepare("s.yml"), 1, print, lambda _: None).report
     assert before == {path: path.read_bytes() for path in before}
 
 
