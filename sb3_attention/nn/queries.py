@@ -12,6 +12,7 @@ Under a pointer, action n reads token n and no other. All such actions share one
 Axes: B observations of D numbers, N tokens, R queries, W the width, H hidden units.
 """
 
+import contextlib
 import math
 from collections.abc import Sequence
 
@@ -19,7 +20,6 @@ import torch as th
 from torch import nn
 
 from sb3_attention.nn.asf import RowLinear
-from sb3_attention.nn.precision import in_bfloat16
 from sb3_attention.nn.tokens import TokenEncoder, TokenSet
 from sb3_attention.nn.watching import is_watched
 from sb3_attention.nn.weights import AttentionWeights
@@ -75,18 +75,23 @@ class QueryLayers(nn.Module):
 
     def forward(self, flat: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, H]"""
-        return in_bfloat16(self._rows, flat) if self.uses_bf16 and self.training else self._rows(flat)
+        return self.answers(flat, self)[0]
 
-    def _rows(self, flat: th.Tensor) -> th.Tensor:
-        tokens, present, question = self.encoder(flat)
-        weights = self._weights(self.queries + question[:, None], tokens, present)
-        return self.hidden(self._gathered(self.attend(weights, present[:, None, None]), tokens))
+    def answers(self, flat: th.Tensor, *askers: "QueryLayers | ExtraQuery") -> list[th.Tensor]:
+        """[B, D] -> [B, R, H] for each asker's queries, with the tokens made once."""
+        is_bf16, rows = self.uses_bf16 and self.training, []
+        with th.autocast(flat.device.type, th.bfloat16) if is_bf16 else contextlib.nullcontext():
+            tokens, present, question = self.encoder(flat)
+            for asker in askers:
+                weights = self._weights(asker.queries + question[:, None], tokens, present)
+                rows.append(self.hidden(self._gathered(asker.attend(weights, present[:, None, None]), tokens)))
+        return [each.float() for each in rows] if is_bf16 else rows
 
     def _weights(self, queries: th.Tensor, tokens: th.Tensor, present: th.Tensor) -> th.Tensor:
         """[B, R, heads, N]. They are all zero if no token is present."""
         queries, present = self._by_head(queries), present[:, None, None]
         queries = queries / math.sqrt(self.queries.shape[1] // self.n_heads)
-        if self._folds(self.key, len(self.queries)):
+        if self._folds(self.key, int(queries.shape[1])):
             asked = th.einsum("brhd,hdw->brhw", queries, self.key.weight.unflatten(0, (self.n_heads, -1)))
             logits = (asked.flatten(1, 2) @ tokens.mT).unflatten(1, (-1, self.n_heads))
         else:
@@ -110,6 +115,15 @@ class QueryLayers(nn.Module):
     def _by_head(self, x: th.Tensor) -> th.Tensor:
         """[B, n, W] -> [B, n, heads, W / heads]"""
         return x.unflatten(2, (self.n_heads, -1))
+
+
+class ExtraQuery(nn.Module):
+    """One more query for :meth:`QueryLayers.answers`, whose weights go by a name of their own."""
+
+    def __init__(self, layers: QueryLayers, name: str) -> None:
+        super().__init__()
+        self.queries = nn.Parameter(th.randn(1, layers.queries.shape[1]))
+        self.attend = AttentionWeights("tokens", ("query", "head"), name=name, parts=layers.encoder.parts, average_heads=True)
 
 
 class PointerLayers(QueryLayers):

@@ -9,7 +9,7 @@ from torch import nn
 from sb3_attention.errors import InputError
 from sb3_attention.nn import FocusLayers
 from sb3_attention.nn.precision import Bfloat16Sequential
-from sb3_attention.nn.queries import QueryLayers
+from sb3_attention.nn.queries import ExtraQuery, QueryLayers
 from sb3_attention.policies.extractors import TunedCNN, TunedCombinedExtractor
 from sb3_attention.policies.tokens import TokenAttention, TokenTorso
 from sb3_attention.registry import PRECISIONS
@@ -30,7 +30,7 @@ def set_precision(policy: nn.Module, precision: str) -> None:
 
 def _lower(parent: nn.Module, done: set[nn.Module]) -> None:
     for name, module in parent.named_children():
-        if module in done or next(module.parameters(), None) is None:
+        if module in done or isinstance(module, ExtraQuery) or next(module.parameters(), None) is None:
             continue
         done.add(module)
         is_ours = isinstance(module, QueryLayers) or type(module).forward in (FocusLayers.forward, TunedCNN.forward)

@@ -11,8 +11,9 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn.grid import MAX_SIDE
-from sb3_attention.nn.queries import PointerLayers, QueryLayers
-from sb3_attention.policies.spaces import describe, is_image, parts_of
+from sb3_attention.nn.queries import ExtraQuery, PointerLayers, QueryLayers
+from sb3_attention.nn.watching import is_watched
+from sb3_attention.policies.spaces import describe, is_grid, is_image, parts_of
 from sb3_attention.policies.tokens import TokenAttention, TokenTorso
 from sb3_attention.registry import QUERY_OPTIONS
 
@@ -91,13 +92,39 @@ class ValueQuery(QueryLayers):
         return th.cat([super().forward(flat)[:, 0], actions], dim=1)
 
 
+class SharedLayers(MlpExtractor):
+    """
+    An actor whose critic is one more query on its layers, as the two share ``NatureCNN``'s last layer.
+
+    A ball is a few pixels at one position of 49. The value's gradient finds it much sooner than the policy's alone.
+    """
+
+    policy_net: Any
+    value_net: Any
+
+    def forward(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        if is_watched(self.policy_net):
+            return self.forward_actor(features), self.forward_critic(features)
+        actor, critic = self.policy_net.answers(features, self.policy_net, self.value_net)
+        return actor, critic[:, 0]
+
+    def forward_critic(self, features: th.Tensor) -> th.Tensor:
+        return self.policy_net.answers(features, self.value_net)[0][:, 0]
+
+
 def hidden_layers(policy: Any) -> MlpExtractor:
     """An on-policy actor, whose latent is [B, actions, H], and its critic."""
     arch = policy.net_arch if isinstance(policy.net_arch, dict) else {"pi": policy.net_arch, "vf": policy.net_arch}
-    hidden: Any = MlpExtractor(policy.features_dim, [], policy.activation_fn, policy.device)
-    hidden.policy_net = layers(policy, policy.features_extractor, {"net_arch": arch.get("pi", [])})
-    hidden.value_net = ValueQuery(policy.features_extractor, arch.get("vf", []), policy.activation_fn, **policy.layer_kwargs)
-    hidden.latent_dim_pi, hidden.latent_dim_vf = hidden.policy_net.latent_dim, hidden.value_net.latent_dim
+    pi, vf, torso = arch.get("pi", []), arch.get("vf", []), policy.features_extractor
+    has_frames = any(is_image(part) and not is_grid(part) for part in parts_of(policy.observation_space).values())
+    shares = has_frames and policy.share_features_extractor and pi == vf and not policy.pointer
+    hidden: Any = (SharedLayers if shares else MlpExtractor)(policy.features_dim, [], policy.activation_fn, policy.device)
+    hidden.policy_net = actor = layers(policy, torso, {"net_arch": pi})
+    if shares:
+        hidden.value_net = ExtraQuery(actor, "value_query")
+    else:
+        hidden.value_net = ValueQuery(torso, vf, policy.activation_fn, **policy.layer_kwargs)
+    hidden.latent_dim_pi, hidden.latent_dim_vf = actor.latent_dim, (actor if shares else hidden.value_net).latent_dim
     return hidden
 
 

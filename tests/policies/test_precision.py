@@ -10,7 +10,10 @@ from tests.policies.helpers import assert_identical, outputs, small_model, small
 from tests.policies.test_algorithms import DICT
 
 
-@pytest.mark.parametrize("name, space", [("asf", pixels()), ("sadn", pixels()), ("asf", floats()), ("baseline", floats())])
+@pytest.mark.parametrize(
+    "name, space",
+    [("asf", pixels()), ("sadn", pixels()), ("action-queries", pixels()), ("asf", floats()), ("baseline", floats())],
+)
 def test_updates_are_near_float32s_and_acting_is_float32(name, space, tmp_path):
     model, exact = small_ppo(name, space, precision="bf16"), small_ppo(name, space).policy
     results = []

@@ -109,6 +109,47 @@ def test_a_dict_of_every_kind_equals_the_equations():
     assert_as_written(policy, policy.extract_features(obs).detach().double(), [[own[i] for i in order] for own in tables])
 
 
+@pytest.mark.parametrize("hooked", [False, True])
+def test_over_an_image_the_critic_is_one_more_query_on_the_actors_layers(hooked):
+    policy = policy_for(pixels(1, 44, 44), net_arch=[6], activation_fn=th.nn.Tanh).double()
+    layers, flat, calls = policy.mlp_extractor, th.randn(2, 4 * 64, dtype=th.float64) / 8, []
+    actor = layers.policy_net
+    if hooked:
+        actor.register_forward_hook(lambda *_: calls.append(1))
+    rows, latent = layers(flat)
+    ours = th.cat([policy.action_net(rows), policy.value_net(latent)], dim=1)
+    theirs = []
+    for each in flat:
+        tables = [rows_of(each.view(4, 64))]
+        tokens, question = equations.tokens_and_question(actor, tables)
+        gathered = equations.gather(actor, layers.value_net.queries[0] + question, tokens)[0]
+        value = equations.query_score(actor, policy.value_net, 0, gathered)
+        theirs.append(th.cat([equations.query_scores(actor, policy.action_net, tables), value[None]]))
+    th.testing.assert_close(ours, th.stack(theirs), rtol=1e-10, atol=1e-10)
+    gradients = [th.autograd.grad(each.sum(), [*layers.parameters()]) for each in (ours, th.stack(theirs))]
+    th.testing.assert_close(*gradients, rtol=1e-9, atol=1e-9)
+    th.testing.assert_close(layers.forward_critic(flat), latent)
+    assert len(calls) == hooked
+
+
+@pytest.mark.parametrize(
+    "space, options, shared",
+    [
+        (pixels(1, 44, 44), {}, True),
+        (spaces.Dict(view=pixels(1, 44, 44), speed=floats(2)), {}, True),
+        (pixels(1, 44, 44), dict(share_features_extractor=False), False),
+        (pixels(1, 44, 44), dict(net_arch=dict(pi=[4], vf=[6])), False),
+        (pixels(3, 7, 7), {}, False),
+        (floats(5, 3), {}, False),
+    ],
+)
+def test_when_the_value_trains_the_actors_layers(space, options, shared):
+    policy = policy_for(space, **options)
+    policy.predict_values(policy.obs_to_tensor(batch(space))[0]).sum().backward()
+    actor = policy.mlp_extractor.policy_net
+    assert (actor.content.weight.grad is not None) == shared and actor.queries.grad is None
+
+
 @pytest.mark.parametrize("others", [0, 2])
 def test_a_pointer_equals_the_equations(others):
     obs, policy = entities(3, padding=2).double(), policy_for(floats(5, 3), 5 + others, tokens="entities", pointer=True)
