@@ -128,6 +128,9 @@ def intervals(panels: Mapping[str, Mapping[str, Estimate]], styles: Styles) -> P
         if title.startswith("Probability"):
             axes.set_xlim(-0.03, 1.03)
             axes.axvline(0.5, color="grey", linewidth=1)
+        elif np.ptp(limits := axes.get_xlim()) < 0.1:
+            # Finer ticks have labels too long for the panel.
+            axes.set_xlim(np.mean(limits) - 0.05, np.mean(limits) + 0.05)
         axes.set_yticks(range(len(labels)), labels)
         axes.set(ylim=(len(labels) - 0.5, -0.5))
         axes.set_title(title, fontsize=11)

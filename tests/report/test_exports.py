@@ -1,6 +1,7 @@
 """Tables and plots that go into a paper, and the page that offers them."""
 
 import csv
+import itertools
 import re
 import shutil
 import subprocess
@@ -13,7 +14,8 @@ import pytest
 from sb3_attention.registry import NETWORKS
 from sb3_attention.report import write_report
 from sb3_attention.report.document import Table
-from sb3_attention.report.plots import styles_for
+from sb3_attention.report.plots import intervals, styles_for
+from sb3_attention.report.stats import Estimate
 from tests.browser import AWKWARD_NAMES
 from tests.report.logs import write_events
 
@@ -138,3 +140,11 @@ def test_the_page(out, tmp_path, page):
         with page.expect_download() as download:
             press(page, page.locator(f"a[download='{name}']"))
         assert Path(download.value.path()).read_bytes() == (out / name).read_bytes()
+
+
+@pytest.mark.parametrize("estimate", [Estimate(-0.011), Estimate(1.2345, 1.2344, 1.2346), Estimate(-12.5, -13, -12)])
+def test_the_ticks_of_close_scores_do_not_overlap(estimate):
+    figure = intervals.__wrapped__({"Median": {"asf": estimate}, "Mean": {"asf": estimate}}, styles_for({"asf": "asf"}))
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert all(right.x0 - left.x1 > 10 for left, right in itertools.pairwise(boxes))
