@@ -20,6 +20,7 @@ def run(argv: Sequence[str]) -> None:
     add("--frames", type=positive, help="steps that a .png, .pdf or .svg shows, at most 50")
     add("--at", type=int, nargs="+", metavar="STEP", help="the steps that it shows, counted from 0")
     add("--stride", type=positive, metavar="N", help="show steps this far apart, in a picture or a video")
+    add("--fps", type=float, help="frames a second in a .gif or an .mp4 (default: 15 for images, else 25)")
     add("--cmap", metavar="NAME", help="a matplotlib colour map, or red for the papers' overlay (default: viridis)")
     add("--opacity", type=float, help="of a map over a frame, from 0 to 1 (default: 0.5; 0.85 on a small grid; 1 for red)")
     add("--action", help="the action to explain, by name or index (default: the likeliest)")

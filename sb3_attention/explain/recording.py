@@ -86,6 +86,7 @@ def record_to(
     stride: int | None = None,
     cmap: str | None = None,
     opacity: float | None = None,
+    fps: float | None = None,
     labels: Sequence[str] | None = None,
     deterministic: bool = True,
     seed: int = 0,
@@ -100,7 +101,7 @@ def record_to(
     :param steps: The default is one episode, cut at a length that suits the format.
     :param on_progress: Gets the steps done and their total.
     """
-    cut = default_steps(Path(path), steps, Look(frames, at, stride, cmap, opacity))
+    cut = default_steps(Path(path), steps, Look(frames, at, stride, cmap, opacity, fps))
     steps = max(at) + 1 if steps is None and at is not None else steps
     with _live(model, env, steps, Options(**options), labels, deterministic, seed, cut) as (episode, total):
 
@@ -113,7 +114,8 @@ def record_to(
             if steps is None and not moment.game_over and not is_moment:
                 warnings.warn(f"The episode is cut after {total:,} steps. For more, give --steps (or steps=).", stacklevel=2)
 
-        dataclasses.replace(episode, moments=counted()).save(path, frames, at=at, stride=stride, cmap=cmap, opacity=opacity)
+        shown = dataclasses.replace(episode, moments=counted())
+        shown.save(path, frames, at=at, stride=stride, cmap=cmap, opacity=opacity, fps=fps)
 
 
 @contextlib.contextmanager

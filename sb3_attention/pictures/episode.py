@@ -47,6 +47,8 @@ def default_steps(path: Path, steps: int | None, look: Look) -> Callable[[bool],
         raise InputError(f"Cannot write {path}. Name a file that ends in one of: {', '.join(FORMATS)}.")
     if (look.at is not None and suffix not in STILLS) or (look.stride and suffix in (".html", ".npz")):
         raise InputError(f"A {path.suffix} file has no choice of steps. --at is for pictures, and --stride for videos too.")
+    if look.fps and suffix not in (".gif", ".mp4"):
+        raise InputError(f"--fps is for a .gif or an .mp4, not a {path.suffix} file.")
     default, limit = FORMATS[suffix]
     if limit and steps and steps > limit:
         raise InputError(f"A {path.suffix} file holds at most {limit:,} steps. Play fewer, or write an .mp4 file.")
@@ -70,6 +72,7 @@ class Episode:
         stride: int | None = None,
         cmap: str | None = None,
         opacity: float | None = None,
+        fps: float | None = None,
     ) -> None:
         """
         :param path: It ends in .png, .pdf, .svg, .gif, .mp4, .html or .npz.
@@ -78,8 +81,9 @@ class Episode:
         :param stride: Show the last steps, this far apart. A video shows every step of this many.
         :param cmap: A matplotlib colour map's name, or ``"red"`` for the self-attention paper's overlay.
         :param opacity: Of a map over a frame, from 0 to 1.
+        :param fps: The frames a second of a .gif or an .mp4. The default is 15 for images, and else 25.
         """
-        path, suffix, look = Path(path), Path(path).suffix.lower(), Look(frames, at, stride, cmap, opacity)
+        path, suffix, look = Path(path), Path(path).suffix.lower(), Look(frames, at, stride, cmap, opacity, fps)
         default_steps(path, len(self.moments) if isinstance(self.moments, list) else None, look)
         with atomic(path) as partial:
             if suffix == ".png":

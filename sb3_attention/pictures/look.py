@@ -20,6 +20,7 @@ class Look:
     stride: int | None = None
     cmap: str | None = None
     opacity: float | None = None
+    fps: float | None = None
 
     def opacity_for(self, is_grid: bool) -> float:
         """A grid's bright codes would look like a map of their own."""
@@ -29,6 +30,9 @@ class Look:
         colour_map(self.cmap)
         if self.opacity is not None and not 0 <= self.opacity <= 1:
             raise InputError(f"The opacity is from 0 to 1, not {self.opacity}.")
+        # Browsers slow a faster GIF down.
+        if self.fps is not None and not 0.1 <= self.fps <= 50:
+            raise InputError(f"A video shows from 0.1 to 50 frames a second, not {self.fps}.")
         if self.at is not None and (self.frames or self.stride):
             raise InputError("--at (or at=) names the steps to show, so leave out the number of frames and the stride.")
         count = self.frames if self.at is None else len(self.at)

@@ -30,7 +30,7 @@ def write_video(path: Path, agents: Sequence[About], moments: Iterable[Moment], 
             frame = to_image(canvas.framed(canvas.row(panels, down=0)))
             if writer is None:
                 settings = _GIF if path.suffix.lower() == ".gif" else {"quality": 7}
-                fps = 15 if agents[0].is_image else 25
+                fps = look.fps or (15 if agents[0].is_image else 25)
                 writer = imageio_ffmpeg.write_frames(str(path.absolute()), frame.size, fps=fps, macro_block_size=1, **settings)
                 stack.callback(writer.close)
                 writer.send(None)

@@ -7,6 +7,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import gymnasium as gym
+import imageio_ffmpeg
 import matplotlib
 import numpy as np
 import pytest
@@ -176,3 +177,18 @@ def test_a_check_shows_itself_in_a_notebook():
     curve = result.figure().axes[0].lines[0]
     assert list(curve.get_ydata()) == result.to_dict()["methods"][curve.get_label()]["deletion_curve"]
     assert result.figure()._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("fps, seconds", [(None, 0.12), (0.5, 6)])
+def test_how_long_a_video_lasts(fps, seconds, tmp_path):
+    model = PPO(ASFPolicy, "CartPole-v1")
+    for name in ("a.gif", "a.mp4"):
+        record_to(tmp_path / name, model, gym.make("CartPole-v1"), 3, fps=fps)
+    assert Image.open(tmp_path / "a.gif").info["duration"] == pytest.approx(1000 * seconds / 3)
+    assert next(imageio_ffmpeg.read_frames(tmp_path / "a.mp4"))["duration"] == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("name, fps", [("a.gif", 0), ("a.gif", 60), ("a.mp4", float("nan")), ("a.png", 2), ("a.html", 2)])
+def test_a_speed_that_cannot_be_shown_is_refused(name, fps, tmp_path):
+    with pytest.raises(ValueError, match=r"frames a second|--fps is for"):
+        record_to(tmp_path / name, None, None, fps=fps)
