@@ -34,7 +34,7 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
     assert model.num_timesteps == 100_352
 
 
-@pytest.mark.parametrize("experiment", ["lunarlander", "mspacman", "tokens", "tokens/jobs"])
+@pytest.mark.parametrize("experiment", [str(each.parent.relative_to(RESULTS)) for each in sorted(RESULTS.rglob("episodes.csv.gz"))])
 def test_our_tables_follow_from_the_episodes(experiment, tmp_path):
     cli("report", RESULTS / experiment / "episodes.csv.gz", "-o", tmp_path)
     assert_same(tmp_path, RESULTS / experiment, "report.md", "runs.csv")
