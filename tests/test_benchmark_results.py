@@ -5,6 +5,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
+from sb3_attention import load_agent
 from tests.commands import ROOT, cli, needs_box2d
 
 RESULTS = ROOT / "benchmark_results"
@@ -34,7 +35,22 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
     assert model.num_timesteps == 100_352
 
 
-@pytest.mark.parametrize("experiment", [str(each.parent.relative_to(RESULTS)) for each in sorted(RESULTS.rglob("episodes.csv.gz"))])
+@pytest.mark.slow
+def test_the_pong_agent_sees():
+    (checkpoint,) = RESULTS.glob("pong/unfinished/action-queries/*/*/checkpoint.zip")
+    model, env = load_agent(checkpoint, render=False)
+    model.set_random_seed(0)
+    obs, lead = env.reset(), 0
+    for _ in range(1000):
+        obs, reward, _, _ = env.step(model.predict(obs)[0])
+        lead += reward[0]
+    # A blind player falls about 20 points behind in as many steps.
+    assert lead > -12
+
+
+@pytest.mark.parametrize(
+    "experiment", [str(each.parent.relative_to(RESULTS)) for each in sorted(RESULTS.rglob("episodes.csv.gz"))]
+)
 def test_our_tables_follow_from_the_episodes(experiment, tmp_path):
     cli("report", RESULTS / experiment / "episodes.csv.gz", "-o", tmp_path)
     assert_same(tmp_path, RESULTS / experiment, "report.md", "runs.csv")
