@@ -12,7 +12,7 @@ Under a pointer, action n reads token n and no other. All such actions share one
 Axes: B observations of D numbers, N tokens, R queries, W the width, H hidden units.
 """
 
-import contextlib
+import functools
 import math
 from collections.abc import Sequence
 
@@ -20,6 +20,7 @@ import torch as th
 from torch import nn
 
 from sb3_attention.nn.asf import RowLinear
+from sb3_attention.nn.precision import in_bfloat16
 from sb3_attention.nn.tokens import TokenEncoder, TokenSet
 from sb3_attention.nn.watching import is_watched
 from sb3_attention.nn.weights import AttentionWeights
@@ -75,17 +76,20 @@ class QueryLayers(nn.Module):
 
     def forward(self, flat: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, H]"""
-        return self.answers(flat, self)[0]
+        return self.answers(flat, self)
 
-    def answers(self, flat: th.Tensor, *askers: "QueryLayers | ExtraQuery") -> list[th.Tensor]:
-        """[B, D] -> [B, R, H] for each asker's queries, with the tokens made once."""
-        is_bf16, rows = self.uses_bf16 and self.training, []
-        with th.autocast(flat.device.type, th.bfloat16) if is_bf16 else contextlib.nullcontext():
-            tokens, present, question = self.encoder(flat)
-            for asker in askers:
-                weights = self._weights(asker.queries + question[:, None], tokens, present)
-                rows.append(self.hidden(self._gathered(asker.attend(weights, present[:, None, None]), tokens)))
-        return [each.float() for each in rows] if is_bf16 else rows
+    def answers(self, flat: th.Tensor, *askers: "QueryLayers | ExtraQuery") -> th.Tensor:
+        """[B, D] -> [B, R, H]: a row for each query of each asker in turn, with the tokens made once."""
+        rows = functools.partial(self._rows, askers)
+        return in_bfloat16(rows, flat) if self.uses_bf16 and self.training else rows(flat)
+
+    def _rows(self, askers: "Sequence[QueryLayers | ExtraQuery]", flat: th.Tensor) -> th.Tensor:
+        tokens, present, question = self.encoder(flat)
+        rows = []
+        for asker in askers:
+            weights = self._weights(asker.queries + question[:, None], tokens, present)
+            rows.append(self.hidden(self._gathered(asker.attend(weights, present[:, None, None]), tokens)))
+        return th.cat(rows, dim=1)
 
     def _weights(self, queries: th.Tensor, tokens: th.Tensor, present: th.Tensor) -> th.Tensor:
         """[B, R, heads, N]. They are all zero if no token is present."""

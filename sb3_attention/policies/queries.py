@@ -105,11 +105,11 @@ class SharedLayers(MlpExtractor):
     def forward(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         if is_watched(self.policy_net):
             return self.forward_actor(features), self.forward_critic(features)
-        actor, critic = self.policy_net.answers(features, self.policy_net, self.value_net)
-        return actor, critic[:, 0]
+        rows = self.policy_net.answers(features, self.policy_net, self.value_net)
+        return rows[:, :-1], rows[:, -1]
 
     def forward_critic(self, features: th.Tensor) -> th.Tensor:
-        return self.policy_net.answers(features, self.value_net)[0][:, 0]
+        return self.policy_net.answers(features, self.value_net)[:, 0]
 
 
 def hidden_layers(policy: Any) -> MlpExtractor:
