@@ -35,7 +35,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     add("-n", "--n-timesteps", type=positive, metavar="STEPS", help="the length of each run")
     add("--stop-at", type=positive, metavar="STEPS", help="end each run early, and keep its schedules; raise it to go on")
     add("--jobs", type=positive, metavar="N", help="runs at a time (default: 1, or Slurm's choice)")
-    add("--fast", action="store_true", help="as in train; a resumed run keeps what it began with")
+    add("--fast", action="store_true", help="as in train; a resumed run keeps its environment and precision")
     add("--checkpoint-every", type=float, default=300, metavar="SECONDS", help="default: %(default)s")
     add("--slurm", nargs="*", metavar="KEY=VALUE", help="submit to Slurm, as in: --slurm partition=gpu time=12:00:00 gpus=1")
     add("--dry-run", action="store_true", help="check the study and list its runs")

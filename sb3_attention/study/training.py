@@ -55,6 +55,7 @@ class _ResumingManager(StudyManager):
         super().__init__(*args, **kwargs)
         self.stop, self.record = stop, self.job.record()
         self.stopped_at: int | None = None
+        self.asked_for_fast = self.args.fast
         if self.job.stopped_at:
             checkpoint.check_can_go_on(self.job)
             # Before its final model goes.
@@ -75,6 +76,11 @@ class _ResumingManager(StudyManager):
         self.job.update_record(state="started", error="", settings=self.job.settings, saved_steps=self.done)
         self.job.write_progress(self.done, 0)
         return super().setup_experiment()
+
+    def _tune_for_gpu(self, hyperparams: dict[str, Any]) -> None:
+        # This part of --fast changes nothing that a run learns, so a run that moves to a GPU takes it up.
+        self.args.fast = self.asked_for_fast
+        super()._tune_for_gpu(hyperparams)
 
     def _skip_frames_once(self, hyperparams: dict[str, Any]) -> None:
         # A run keeps the length of step that it began with.

@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,11 @@ from stable_baselines3 import PPO as Algorithm
 from stable_baselines3.common.monitor import load_results
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from sb3_attention import load_agent
+from sb3_attention import DeviceRolloutBuffer, load_agent
+from sb3_attention.study.running import prepare
+from sb3_attention.study.training import train
 from tests.commands import child_env, python
+from tests.policies.fake_cuda import FakeCuda
 from tests.report.logs import edit_args
 from tests.study.helpers import PPO, Trial, wait_for
 
@@ -78,6 +82,18 @@ def test_cuda_graphs_may_come_on_a_resume(tmp_path):
     trial.run()
     model = load_agent(trial.run_folder())[0]
     assert len(trial.record()["segments"]) == 2 and model.num_timesteps == 300 and model.policy.graphs is not None
+
+
+def test_a_run_that_moves_to_a_gpu_takes_up_graphs_and_the_buffer(tmp_path, monkeypatch):
+    trial = Trial(tmp_path)
+    trial.run("--fast", "--stop-at", 120)
+    cuda = FakeCuda(monkeypatch)
+    monkeypatch.setattr("sb3_attention.zoo.speed.is_cuda", lambda _: True)
+    monkeypatch.setattr(sys, "orig_argv", [])
+    monkeypatch.chdir(tmp_path)
+    train(prepare("s.yml", None, fast=True).todo[0], threading.Event())
+    model = load_agent(trial.run_folder())[0]
+    assert cuda.replays["update"] == 1 + 6 and isinstance(model.rollout_buffer, DeviceRolloutBuffer)
 
 
 def test_a_run_keeps_its_precision_and_environment(tmp_path):
