@@ -27,7 +27,7 @@ if __name__ == "__main__":
             untrained = MaskablePPO(model.policy_class, env, policy_kwargs=model.policy_kwargs, seed=model.seed)
             trained, control = (evaluate_policy(each, env, 100)[0] for each in (model, untrained))
             print(f"{run.name}, {rows} rows: {trained:.3f}, and untrained {control:.3f}")
-    for run in sorted(logs.glob("*/*/ppo/MiniGrid*")):
+    for run in sorted(logs.glob("grid/*/ppo/*")):
         episodes = load_results(run)
         reached = episodes.l.cumsum()[episodes.r.rolling(100).mean() >= 0.9]
         print(f"{run.relative_to(logs)}: 100 episodes average 0.9 at step {reached.min()}")
