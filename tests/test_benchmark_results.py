@@ -37,15 +37,14 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
 
 @pytest.mark.slow
 def test_the_pong_agent_sees():
-    (checkpoint,) = RESULTS.glob("pong/unfinished/action-queries/*/*/checkpoint.zip")
-    model, env = load_agent(checkpoint, render=False)
+    model, env = load_agent(RESULTS / "pong/agents/action-queries", render=False)
     model.set_random_seed(0)
     obs, lead = env.reset(), 0
     for _ in range(1000):
         obs, reward, _, _ = env.step(model.predict(obs)[0])
         lead += reward[0]
     # A blind player falls about 20 points behind in as many steps.
-    assert lead > -12
+    assert lead > -5
 
 
 @pytest.mark.parametrize(
