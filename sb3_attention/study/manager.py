@@ -44,7 +44,7 @@ class StudyManager(PolicyManager):
         return hyperparams
 
     def requested_settings(self) -> dict[str, Any]:
-        """What may not change once a run has begun. ``--fast`` may: a run keeps what that first chose."""
+        """What may not change once a run has begun. ``--fast`` may: a run keeps its environment and precision."""
         flags = {"precision": self.args.precision == "bf16" and "bf16", "native_env": self.args.native_env}
         flags |= {"env_kwargs": self.args.env_kwargs, "eval_env_kwargs": self.args.eval_env_kwargs}
         native_env = self.args.native_env
