@@ -51,6 +51,12 @@ def monitor_files(folder: Path, notes: list[str]) -> list[Path]:
     return ours
 
 
+def closed_at(path: Path) -> float:
+    """The step at which a resumed study set this file aside. The files of its last stretch have no such end."""
+    match = re.match(r"until-(\d{1,15})\.", path.name)
+    return int(match[1]) if match else np.inf
+
+
 def read_monitor(path: Path, notes: list[str]) -> Monitor:
     """
     :param notes: Gets a line for whatever is left out.

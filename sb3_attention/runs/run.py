@@ -13,7 +13,7 @@ import numpy as np
 from sb3_attention.errors import InputError
 from sb3_attention.runs import events
 from sb3_attention.runs.folder import EVALUATION, EVALUATIONS_FILE, STUDY_RECORD, RunFolder, read_record
-from sb3_attention.runs.monitor import Monitor, is_copy, monitor_files, read_monitor
+from sb3_attention.runs.monitor import Monitor, closed_at, is_copy, monitor_files, read_monitor
 from sb3_attention.runs.records import UNKNOWN, frame_skip_of, parent_of, planned_steps, policy_of, settings_of, written_at
 from sb3_attention.runs.sources import EVALUATIONS, MONITOR, TENSORBOARD
 
@@ -124,7 +124,8 @@ def _episodes(folder: RunFolder, files: list[Path], env: str, notes: list[str]) 
             read[file] = read_monitor(file, notes)
         except InputError as error:
             unread.append(str(error))
-    monitors = _without_copies(read, notes)
+    kept = _without_copies(read, notes)
+    monitors = list(kept.values())
     if not sum(len(monitor.scores) for monitor in monitors):
         raise InputError(unread[0] if unread else f"{folder.path} has no finished episodes")
     notes += [f"Warning: {error}. Its run goes on without it, and so counts too few steps." for error in unread]
@@ -134,8 +135,14 @@ def _episodes(folder: RunFolder, files: list[Path], env: str, notes: list[str]) 
     env = str(folder.args.get("env") or next(iter(env_ids), env))
     started = min(monitor.t_start for monitor in monitors)
     ends = np.concatenate([monitor.t_start + monitor.times for monitor in monitors])
-    order = ends.argsort(kind="stable")
-    steps = np.concatenate([monitor.lengths for monitor in monitors])[order].cumsum() // frame_skip_of(folder, env, notes)
+    stretches = np.repeat([closed_at(file) for file in kept], [len(monitor.scores) for monitor in monitors])
+    order = np.lexsort((ends, stretches))
+    played = np.concatenate([monitor.lengths for monitor in monitors])[order].cumsum() // frame_skip_of(folder, env, notes)
+    # A resume drops the games under way. Without their steps, a run would seem quicker each time it was interrupted.
+    steps = played.copy()
+    for resumed in {closed_at(file) for file in kept} - {np.inf}:
+        count = np.count_nonzero(stretches <= resumed)
+        steps[count:] = np.maximum(steps[count:], int(resumed) + played[count:] - (played[count - 1] if count else 0))
     scores = np.concatenate([monitor.scores for monitor in monitors])[order]
     evaluations = _eval_curve(folder.path / EVALUATIONS_FILE, notes)
     return _Log(MONITOR, env, steps, scores, evaluations, started, round(float(ends.min() - started), 6))
@@ -158,14 +165,14 @@ def _means(folder: RunFolder, env: str, notes: list[str]) -> _Log:
     return _Log(EVALUATIONS, env, steps.astype(np.int64), scores, [])
 
 
-def _without_copies(read: dict[Path, Monitor], notes: list[str]) -> list[Monitor]:
+def _without_copies(read: dict[Path, Monitor], notes: list[str]) -> dict[Path, Monitor]:
     kept = dict(read)
     for file in sorted(read, key=lambda file: (-len(file.name), file.name)):
         twin = next((other for other in kept if other != file and is_copy(read[file], read[other])), None)
         if twin and len(read[file].scores):
             notes.append(f"{file} is a copy of {twin.name}. It is left out.")
             del kept[file]
-    return list(kept.values())
+    return kept
 
 
 def _check_unpacked_size(file: zipfile.ZipFile, names: list[str]) -> None:

@@ -43,6 +43,25 @@ def test_files_merge_by_their_own_clocks_and_frames_become_steps(tmp_path):
     assert run.scores.tolist() == [1, 2, 3] and run.steps.tolist() == [10, 110, 130]
 
 
+@pytest.mark.parametrize("clock", [300, 50], ids=["one clock", "a machine whose clock is behind"])
+def test_episodes_after_a_resume_count_from_its_step(tmp_path, clock):
+    # At each checkpoint some steps belong to games that never end. Between steps 100 and 150, no game ends.
+    write_monitor(tmp_path / "until-100.0.monitor.csv", [(1, 120, 1)], 100, "PongNoFrameskip-v4")
+    write_monitor(tmp_path / "until-100.1.monitor.csv", [(2, 160, 2)], 100, "PongNoFrameskip-v4")
+    write_monitor(tmp_path / "until-150.0.monitor.csv", [], 150, "PongNoFrameskip-v4")
+    write_monitor(tmp_path / "until-1000.0.monitor.csv", [(3, 40, 1), (4, 80, 2)], 200, "PongNoFrameskip-v4")
+    write_monitor(tmp_path / "0.monitor.csv", [(5, 20, 1)], clock, "PongNoFrameskip-v4")
+    run = read_run(tmp_path, [])
+    assert run.scores.tolist() == [1, 2, 3, 4, 5] and run.steps.tolist() == [30, 70, 160, 180, 1005]
+
+
+@pytest.mark.parametrize("before, steps", [([], [110]), ([(1, 104, 1)], [104, 114])], ids=["no episode", "no-op starts"])
+def test_a_resume_never_takes_steps_back(tmp_path, before, steps):
+    write_monitor(tmp_path / "until-100.0.monitor.csv", before, 100)
+    write_monitor(tmp_path / "0.monitor.csv", [(2, 10, 1)], 200)
+    assert read_run(tmp_path, []).steps.tolist() == steps
+
+
 def test_the_wrappers_own_frame_skip(tmp_path):
     wrapper = [{"stable_baselines3.common.atari_wrappers.AtariWrapper": {"frame_skip": 2}}]
     assert read_run(write_run(tmp_path, [1], env="PongNoFrameskip-v4", env_wrapper=wrapper), []).steps.tolist() == [20]
