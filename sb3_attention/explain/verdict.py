@@ -37,8 +37,8 @@ class CheckResult:
         if harmful := [KNOCK_OUTS[name] for name, found in knock_outs.items() if self._lowers_return(found)]:
             return f"Yes: its return falls with {' and with '.join(harmful)}."
         if max(found["decision_change"] for found in knock_outs.values()) >= SMALL_CHANGE:
-            return "Partly: its attention changes its decisions, but these episodes show no loss of return without it."
-        return "No sign of it: without its attention it decides much the same, and these episodes show no loss of return."
+            return "Partly: its attention changes its decisions, but these episodes show no clear loss of return without it."
+        return "No sign of it: without its attention it decides much the same, and its return does not clearly fall."
 
     def figure(self) -> PaperFigure:
         """The deletion curves and the changes of return, as a matplotlib figure."""
