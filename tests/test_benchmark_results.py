@@ -36,8 +36,9 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
 
 
 @pytest.mark.slow
-def test_the_pong_agent_sees():
-    model, env = load_agent(RESULTS / "pong/agents/action-queries", render=False)
+@pytest.mark.parametrize("policy", ["action-queries", "asf"])
+def test_the_pong_agents_see(policy):
+    model, env = load_agent(RESULTS / "pong/agents" / policy, render=False)
     model.set_random_seed(0)
     obs, lead = env.reset(), 0
     for _ in range(1000):
