@@ -26,7 +26,9 @@ def pack(source: Path, target: Path) -> None:
     args.write_text(re.sub(rf"\S*/({HYPERPARAMS.name}/\w+\.yml)", r"\1", args.read_text()))
 
     data, params, variables = load_from_zip_file(run.final_model, device="cpu")
-    params["policy"] = {name: each.half() if each.is_floating_point() else each for name, each in params["policy"].items()}
+    # SB3 lists a shared extractor under three names, and torch stores it once only if they name one tensor.
+    halves = {each.data_ptr(): each.half() if each.is_floating_point() else each for each in params["policy"].values()}
+    params["policy"] = {name: halves[each.data_ptr()] for name, each in params["policy"].items()}
     params["policy.optimizer"]["state"] = {}
     save_to_zip_file(target / run.final_model.name, data | dict.fromkeys(DROPPED), params, variables)
 
