@@ -1,0 +1,41 @@
+format: 1
+label: san
+state: started
+error: ''
+settings:
+  batch_size: 256
+  clip_range: lin_0.1
+  ent_coef: 0.01
+  env_wrapper:
+  - stable_baselines3.common.atari_wrappers.AtariWrapper
+  frame_stack: 4
+  learning_rate: lin_2.5e-4
+  n_envs: 8
+  n_epochs: 4
+  n_steps: 128
+  n_timesteps: 10000000
+  vf_coef: 0.5
+  policy: san
+saved_steps: 442368
+precision: fp32
+native_env: true
+segments:
+- from_step: 0
+  seed: 0
+  time: '2026-12-30T06:45:17+00:00'
+  host: vm
+  cpu: AMD EPYC
+  cores: 2
+  threads: 2
+  cpu_bf16: false
+  device: cpu
+  versions:
+    python: 3.11.7
+    sb3-attention: 0.1.0
+    stable-baselines3: 2.9.2
+    sb3-contrib: 2.9.2
+    rl-zoo3: 2.9.2
+    torch: 2.13.0+cpu
+    gymnasium: 1.4.0
+    ale-py: 0.12.1
+    numpy: 2.4.6
