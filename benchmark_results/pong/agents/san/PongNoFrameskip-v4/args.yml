@@ -56,7 +56,7 @@
   - - policy
     - san
   - - precision
-    - fp32
+    - bf16
   - - progress
     - false
   - - pruner
