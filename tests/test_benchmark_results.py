@@ -36,7 +36,7 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", ["action-queries", "asf"])
+@pytest.mark.parametrize("policy", ["action-queries", "asf", "san"])
 def test_the_pong_agents_see(policy):
     model, env = load_agent(RESULTS / "pong/agents" / policy, render=False)
     model.set_random_seed(0)
