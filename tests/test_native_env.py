@@ -53,13 +53,17 @@ def test_a_whole_game(game, action, tmp_path):
     assert ours.l.tolist() == [theirs.l[0] - (16 if game == "Breakout" else 0)]
 
 
-@pytest.mark.parametrize("game", ["MsPacman", "Freeway"])
+@pytest.mark.parametrize("game", ["MsPacman", "Freeway", "Pong", "AirRaid"])
 def test_frames_and_raw_rewards_match_step_by_step(game):
+    """Pong and MsPacman move colours over colours, and AirRaid has a taller screen and another palette."""
     stock, native = both(game, clip_reward=False)
-    stock.reset(), native.reset()
+    theirs, ours = stock.reset(), native.reset()
+    for _ in range(2 * ("FIRE" in stock.env_method("get_wrapper_attr", "get_action_meanings")[0]())):
+        ours = native.step(np.array([0]))[0]
+    assert np.array_equal(ours[:, -1], theirs[:, -1])
     for action in np.random.default_rng(0).integers(1, 3, (150, 1)):
         theirs, ours = stock.step(action), native.step(action)
-        assert ours[1] == theirs[1] and np.abs(ours[0].astype(int) - theirs[0]).mean() < 1.5
+        assert ours[1] == theirs[1] and np.array_equal(ours[0][:, -1], theirs[0][:, -1])
 
 
 @pytest.mark.parametrize("game", GAMES)

@@ -1,11 +1,13 @@
 """Atari games stepped in ALE's own threads."""
 
+import functools
 import math
 import os
 import time
 from typing import Any
 
 import ale_py
+import cv2
 import gymnasium as gym
 import numpy as np
 import torch as th
@@ -32,6 +34,13 @@ def ale_settings(env_id: str, env_kwargs: dict[str, Any] | None = None) -> dict[
         if key not in _ALE_SETTINGS and (key, value) != ("frameskip", 1):
             raise InputError(f"The native environment cannot set {key}={value!r}. It takes {', '.join(_ALE_SETTINGS[1:])}.")
     return {key: value for key, value in {**spec.kwargs, **(env_kwargs or {})}.items() if key in _ALE_SETTINGS}
+
+
+@functools.cache
+def _screen_shape(game: str) -> tuple[int, int]:
+    emulator = ale_py.ALEInterface()
+    emulator.loadROM(str(ale_py.roms.get_rom_path(game)))
+    return emulator.getScreenDims()
 
 
 class NativeAtariVecEnv(VecEnv):
@@ -74,13 +83,16 @@ class NativeAtariVecEnv(VecEnv):
         if min(n_envs, frame_stack, frame_skip, env_frame_skip, screen_size) < 1:
             raise InputError("n_envs, frame_stack, frame_skip, env_frame_skip and screen_size must each be at least 1.")
         settings["repeat_action_probability"] += (1 - settings["repeat_action_probability"]) * action_repeat_probability
+        height, width = _screen_shape(settings["game"])
         # ALE's own handling of lives restarts the whole game, so lives and the frame stack are handled here.
         self.games = AtariVectorEnv(
             num_envs=n_envs,
             num_threads=min(n_envs, num_threads or th.get_num_threads()),
             autoreset_mode=gym.vector.AutoresetMode.SAME_STEP,
-            img_height=screen_size,
-            img_width=screen_size,
+            # ALE's grey frames are not SB3's: it turns them grey before it takes the maximum of two.
+            grayscale=False,
+            img_height=height,
+            img_width=width,
             stack_num=1,
             frameskip=frame_skip * env_frame_skip,
             maxpool=frame_skip > 1,
@@ -91,7 +103,7 @@ class NativeAtariVecEnv(VecEnv):
         )
         self.spec, self.render_mode = gym.spec(env_id), None
         self.frame_skip, self.terminal_on_life_loss, self.clip_reward = frame_skip, terminal_on_life_loss, clip_reward
-        self.env_frame_skip = env_frame_skip
+        self.env_frame_skip, self.screen_size = env_frame_skip, screen_size
         actions = self.games.ale.get_action_set()
         # As in SB3's FireResetEnv: FIRE, then action 2, since BeamRider and others wait for the joystick too.
         self._openings = [actions.index(ale_py.Action.FIRE), 2] if ale_py.Action.FIRE in actions else []
@@ -108,13 +120,13 @@ class NativeAtariVecEnv(VecEnv):
     def reset(self) -> np.ndarray:
         # ALE takes seeds below 2^31, and -1 for none.
         seeds = [-1 if seed is None else int(np.random.SeedSequence(seed).generate_state(1)[0]) >> 1 for seed in self._seeds]
-        frames, self._state = self.games.reset(seed=np.array(seeds))
+        screens, self._state = self.games.reset(seed=np.array(seeds))
         self._reset_seeds()
         self._reset_options()
         self.scores = np.zeros(self.num_envs)
         self._age = np.zeros(self.num_envs, dtype=int)
         self._stack = np.zeros((self.num_envs, *self.observation_space.shape), np.uint8)  # type: ignore[misc]
-        self._stack[:, -1:] = frames
+        self._stack[:, -1] = [self._warp(screen) for screen in screens]
         return self._stack
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -128,12 +140,12 @@ class NativeAtariVecEnv(VecEnv):
         self.games.send(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        frames, rewards, game_over, truncated, state = self.games.recv()
+        screens, rewards, game_over, truncated, state = self.games.recv()
         self.scores += rewards
         ended = game_over | truncated
         life_lost = (state["lives"] > 0) & (state["lives"] < self._state["lives"]) & ~ended & self.terminal_on_life_loss
         dones = ended | life_lost
-        stack = np.concatenate([self._stack[:, 1:], frames], axis=1)
+        stack = np.concatenate([self._stack[:, 1:], [[self._warp(screen)] for screen in screens]], axis=1)
         infos: list[dict[str, Any]] = [
             {"lives": int(lives), "TimeLimit.truncated": bool(cut)}
             for lives, cut in zip(state["lives"], truncated & ~game_over, strict=True)
@@ -143,11 +155,16 @@ class NativeAtariVecEnv(VecEnv):
             stack[index, :-1] = 0
             if ended[index]:
                 # ALE has already started the next game.
-                terminal[-1:] = state["final_obs"][index]
+                terminal[-1] = self._warp(state["final_obs"][index])
                 infos[index]["lives"] = 0 if game_over[index] else int(self._state["lives"][index])
                 infos[index]["episode"] = self._log_game(index, state)
         self._stack, self._state, self._age = stack, state, np.where(dones, 0, self._age + 1)
         return stack, (np.sign(rewards) if self.clip_reward else rewards).astype(np.float32), dones, infos
+
+    def _warp(self, screen: np.ndarray) -> np.ndarray:
+        """[1, height, width, 3] -> the frame that SB3's ``WarpFrame`` makes of it."""
+        grey = cv2.cvtColor(screen[0], cv2.COLOR_RGB2GRAY)
+        return cv2.resize(grey, (self.screen_size, self.screen_size), interpolation=cv2.INTER_AREA)
 
     def _log_game(self, index: Any, state: dict[str, np.ndarray]) -> dict[str, float]:
         # A game can end within a step. The counter of all frames says where.
