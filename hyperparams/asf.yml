@@ -1,7 +1,10 @@
-# PPO as in Wang et al. 2020, Table II. Frames are skipped by four, as in the authors' code.
+# PPO as in Wang et al. 2020: Table II, and the authors' code where the two differ.
 atari:
   policy: sb3_attention.ASFPolicy
-  n_timesteps: !!float 2e7
+  # A --policy without gates for each action goes without it.
+  policy_kwargs: {diversity_coef: 0.1}
+  # The code anneals over 1.1 times the paper's 20M steps. The study asf-atari stops at 20M.
+  n_timesteps: !!float 2.2e7
   env_wrapper:
     - stable_baselines3.common.atari_wrappers.AtariWrapper
   frame_stack: 4
@@ -15,9 +18,10 @@ atari:
   gamma: 0.99
   gae_lambda: 0.95
   max_grad_norm: 0.5
-  # OpenAI Baselines halves the squared value error, and clips it. The zoo's own entry does neither.
+  # OpenAI Baselines halves the value error, and takes the larger of its clipped and unclipped forms.
   vf_coef: 0.25
   clip_range_vf: lin_0.1
+  callback: sb3_attention.BaselinesValueLoss
 
 # The paper gives no settings for LunarLander. These are RL Zoo's for PPO.
 LunarLander-v3:

@@ -15,6 +15,7 @@ atari:
   gamma: 0.99
   gae_lambda: 0.95
   max_grad_norm: 0.5
-  # OpenAI Baselines halves the squared value error, and clips it. The zoo's own entry does neither.
+  # OpenAI Baselines halves the value error, and takes the larger of its clipped and unclipped forms.
   vf_coef: 0.25
   clip_range_vf: lin_0.1
+  callback: sb3_attention.BaselinesValueLoss

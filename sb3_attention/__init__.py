@@ -58,6 +58,7 @@ _MODULES = {
     ),
     "policies.resolve": ("resolve_policy",),
     "policies.tokens": ("TokenAttention",),
+    "policies.value_loss": ("BaselinesValueLoss",),
     "zoo.agent": ("load_agent",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
     from sb3_attention.policies.resolve import resolve_policy as resolve_policy
     from sb3_attention.policies.tokens import TokenAttention as TokenAttention
     from sb3_attention.policies.upgrade import add_attention as add_attention
+    from sb3_attention.policies.value_loss import BaselinesValueLoss as BaselinesValueLoss
     from sb3_attention.zoo.agent import load_agent as load_agent
 else:
     __all__ = sorted(_HOMES)

@@ -10,5 +10,7 @@ envs: [
   TimePilot, Tutankham, UpNDown, Venture, VideoPinball, WizardOfWor, YarsRevenge, Zaxxon
 ]
 seeds: [0, 1, 2]
+# The schedules span 22M steps, as in the authors' code.
+stop_at: 20_000_000
 # The papers score training episodes, so the zoo's evaluations would only cost time.
 zoo_args: [--eval-freq, -1]

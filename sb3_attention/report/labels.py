@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from sb3_attention.registry import QUERY_OPTIONS
+from sb3_attention.registry import OPTIONS
 from sb3_attention.runs.records import UNKNOWN, without_options
 from sb3_attention.runs.run import Run
 
@@ -17,9 +17,9 @@ def described(run: Run) -> dict[str, Any]:
     return {"algo": run.algo, "policy": run.policy, **run.settings}
 
 
-def without_query_options(run: Run) -> Run:
-    """They say how action queries read the observation, and so are part of that policy, not a setting beside it."""
-    return dataclasses.replace(run, settings=without_options(run.settings, QUERY_OPTIONS))
+def without_policy_options(run: Run) -> Run:
+    """An option that only an attention network has is part of that policy, not a setting beside it."""
+    return dataclasses.replace(run, settings=without_options(run.settings, OPTIONS))
 
 
 def differences(runs: Iterable[Run]) -> list[str]:

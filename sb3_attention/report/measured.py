@@ -8,7 +8,7 @@ from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.registry import NETWORKS
 from sb3_attention.report import comparison, plots, provenance, scores, tables
 from sb3_attention.report.document import Figure, Section, Table
-from sb3_attention.report.labels import differences, without_query_options
+from sb3_attention.report.labels import differences, without_policy_options
 from sb3_attention.report.reference import Scores, listed, short
 from sb3_attention.runs.run import Run
 from sb3_attention.runs.sources import EVALUATIONS
@@ -46,7 +46,7 @@ class Measured:
         }
         for label in (label for label in names if label != base):
             pair = [run for run in self.runs if run.label in (label, base)]
-            if keys := [key for key in differences(map(without_query_options, pair)) if key not in ("policy", "folder")]:
+            if keys := [key for key in differences(map(without_policy_options, pair)) if key not in ("policy", "folder")]:
                 notes.append(f"Warning: {label} and {base} differ in more than the policy: {', '.join(keys)}.")
 
     def per_group(self, measure: Callable[[list[Run]], np.ndarray]) -> Scores:

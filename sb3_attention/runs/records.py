@@ -82,6 +82,8 @@ def settings_of(folder: RunFolder) -> dict[str, Any]:
         settings["n_timesteps"] = planned_steps(folder)
     extra = {
         "env_kwargs": folder.env_kwargs,
+        # Other callbacks only watch, as far as the records can tell.
+        "value_loss": "BaselinesValueLoss" in str(folder.config.get("callback")) and "baselines",
         "native_env": folder.args.get("native_env"),
         "precision": folder.args.get("precision") == "bf16" and "bf16",
         "pretrained": bool(folder.args.get("trained_agent")),

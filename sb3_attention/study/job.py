@@ -11,6 +11,7 @@ from filelock import Timeout
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import write_text
+from sb3_attention.runs.atari import game_of
 from sb3_attention.runs.folder import STUDY_RECORD, read_record
 from sb3_attention.study.locks import locked
 from sb3_attention.typed_numbers import number
@@ -38,6 +39,7 @@ class Job:
     :param device: The zoo's ``--device``.
     :param params_flag: ``hyperparams`` and ``policy_kwargs`` as a ``-params`` flag, for the run's records.
     :param stop_at: Training ends with the rollout that reaches this step. Schedules still span the total.
+    :param conf_version: Of the project's own hyperparameter files. Jobs that Slurm queued under the first have no such field.
     """
 
     label: str
@@ -53,6 +55,7 @@ class Job:
     device: str = "auto"
     params_flag: tuple[str, ...] = ()
     stop_at: int | None = None
+    conf_version: int = 1
 
     def __str__(self) -> str:
         return f"{self.label} on {self.env}, seed {self.seed}"
@@ -65,6 +68,11 @@ class Job:
     def end(self) -> int:
         """The step up to which this study trains it."""
         return min(self.total, self.stop_at or self.total)
+
+    @property
+    def kind(self) -> str:
+        """Jobs of one kind have the same model and about the same speed. Atari games all look alike to a policy."""
+        return repr([self.label, game_of(self.env) is not None or self.env, self.settings])
 
     @property
     def log(self) -> Path:

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 from sb3_attention.errors import InputError
+from sb3_attention.hyperparams_path import conf_as_of
 from sb3_attention.runs.records import without_graphs
 from sb3_attention.study.job import Job
 from sb3_attention.zoo.hyperparams import added, displaced, evaluated, read_policy_kwargs
@@ -23,6 +24,8 @@ class StudyManager(PolicyManager):
     def __init__(self, job: Job, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.job = job
+        if self.args.conf_file:
+            self.config = self.args.conf_file = conf_as_of(self.config, job.conf_version)
         self.save_path, self.params_path = str(job.folder), str(job.folder / self.env_name)
         self.params = self.args.hyperparams = self.params | copy.deepcopy(job.hyperparams)
 

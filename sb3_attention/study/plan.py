@@ -14,9 +14,9 @@ import numpy as np
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.errors import InputError, did_you_mean
-from sb3_attention.runs.atari import game_of
-from sb3_attention.runs.folder import RunFolder
-from sb3_attention.study.job import Job
+from sb3_attention.hyperparams_path import CONF_VERSION, named_conf
+from sb3_attention.runs.folder import STUDY_RECORD, RunFolder, read_record
+from sb3_attention.study.job import Job, has_ended
 from sb3_attention.study.manager import StudyManager, manager_for
 from sb3_attention.study.spec import Method, Study, unique
 from sb3_attention.zoo.manager import PolicyManager
@@ -39,23 +39,21 @@ def plan(study: Study, root: Path, fast: bool = False, try_out: bool = True) -> 
         _check_zoo_args(study.zoo_args)
         envs = unique([_env_id(name) for name in study.envs], "envs")
         sizes: dict[str, int] = {}
-        cells = []
+        cells, conf_version = [], _conf_version(study, root)
         for env in envs:
             for method in study.policies:
-                job = _job(study, method, env, root, fast)
+                job = dataclasses.replace(_job(study, method, env, root, fast), conf_version=conf_version)
                 try:
                     manager = manager_for(job)
                     job.settings, job.device = manager.requested_settings(), manager.args.device
                     job.params_flag = tuple(manager.params_flag())
                     if "frameskip" in manager.env_kwargs:
                         _warn_of_longer_steps(job.folder)
-                    # Atari games all look alike to a policy, and building 58 of them would take minutes.
-                    kind = repr([method.label, game_of(env) is not None or env, job.settings])
-                    if try_out and kind not in sizes:
-                        sizes[kind] = _disk(manager, job.end, keeps_checkpoint=job.end < job.total)
+                    if try_out and job.kind not in sizes:
+                        sizes[job.kind] = _disk(manager, job.end, keeps_checkpoint=job.end < job.total)
                 except InputError as error:
                     raise InputError(f"{method.label} on {env}: {error}") from error
-                cells.append(dataclasses.replace(job, disk=sizes.get(kind, 0)))
+                cells.append(dataclasses.replace(job, disk=sizes.get(job.kind, 0)))
     # The zoo numbers runs from 1.
     return [
         dataclasses.replace(job, seed=seed, folder=Path(f"{job.folder}_{seed + 1}"), argv=[*job.argv, "--seed", str(seed)])
@@ -71,6 +69,17 @@ def _job(study: Study, method: Method, env: str, root: Path, fast: bool) -> Job:
     hyperparams = {**study.hyperparams, **method.hyperparams}
     folder = root / method.label / study.algo / env.replace("/", "-")
     return Job(method.label, env, 0, folder, argv, hyperparams, method.policy_kwargs, stop_at=study.stop_at)
+
+
+def _conf_version(study: Study, root: Path) -> int:
+    """That under which the folder's runs began, so that they go on, and new seeds compare with them."""
+    name = (named_conf(study.conf) or Path(study.conf or "")).name
+    for path in root.glob(f"*/*/*/{STUDY_RECORD}"):
+        record = read_record(path)
+        version, has_saved = record.get("conf_version", 1), has_ended(record) or record.get("saved_steps")
+        if version < CONF_VERSION and has_saved and Path(RunFolder.read(path.parent).args.get("conf_file") or "").name == name:
+            return version
+    return CONF_VERSION
 
 
 def _warn_of_longer_steps(stem: Path) -> None:

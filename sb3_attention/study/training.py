@@ -73,7 +73,9 @@ class _ResumingManager(StudyManager):
             )
             # The run's own seed would replay its opening episodes.
             self.seed = int(np.random.SeedSequence([self.seed, self.done]).generate_state(1)[0])
-        self.job.update_record(state="started", error="", settings=self.job.settings, saved_steps=self.done)
+        self.job.update_record(
+            state="started", error="", settings=self.job.settings, saved_steps=self.done, conf_version=self.job.conf_version
+        )
         self.job.write_progress(self.done, 0)
         return super().setup_experiment()
 

@@ -13,7 +13,7 @@ from rl_zoo3.exp_manager import ExperimentManager
 
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
-from sb3_attention.registry import NETWORKS, QUERY_OPTIONS, is_dotted
+from sb3_attention.registry import NETWORKS, QUERY_OPTIONS, is_dotted, network_of_class, short_name
 from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
 from sb3_attention.runs.records import without_options
 from sb3_attention.typed_numbers import TypedLoader
@@ -42,17 +42,19 @@ _SETTINGS_ERRORS = (
 
 
 def _for_policy(entry: dict[str, Any], policy: str | None) -> dict[str, Any]:
-    """An entry for action queries serves any other ``--policy`` too, without their options."""
-    network, kwargs = NETWORKS["action-queries"], entry.get("policy_kwargs")
-    is_other = policy not in (None, network.name) and not str(policy).endswith(network.class_name)
-    if not (is_other and str(entry.get("policy")).endswith(network.class_name) and isinstance(kwargs, dict)):
+    """An entry for one of our networks serves any other ``--policy`` too, without the options that only the first has."""
+    written_for = network_of_class(short_name(str(entry.get("policy"))))
+    if policy is None or written_for is None or not isinstance(entry.get("policy_kwargs"), dict):
         return entry
-    return without_options(entry, QUERY_OPTIONS)
+    network = NETWORKS.get(policy) or network_of_class(short_name(policy))
+    return without_options(
+        entry, {option.name for option in set(written_for.options) - set(network.options if network else ())}
+    )
 
 
 def _warn_of_dropped_options(old: Any, new: Any) -> None:
-    """Without ``tokens`` or ``pointer`` it still trains, but as quite another network. Either may be a string of Python."""
-    if dropped := [key for key in QUERY_OPTIONS if key in str(old) and key not in str(new)]:
+    """Without ``tokens`` or ``diversity_coef`` it still trains, but as another method. Either may be a string of Python."""
+    if dropped := [key for key in (*QUERY_OPTIONS, "diversity_coef") if key in str(old) and key not in str(new)]:
         warnings.warn(
             f"policy_kwargs replace the file's whole, which drops {', '.join(dropped)}. Repeat any that you want.",
             stacklevel=2,
