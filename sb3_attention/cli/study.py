@@ -11,8 +11,9 @@ from rich.filesize import decimal
 
 from sb3_attention.cli.common import make_parser, positive, print_table
 from sb3_attention.cli.report import show
-from sb3_attention.cli.study_progress import StudyProgress, time_left
+from sb3_attention.cli.study_progress import StudyProgress, in_words, time_left
 from sb3_attention.errors import InputError
+from sb3_attention.runs.atari import game_of
 from sb3_attention.study import slurm
 from sb3_attention.study.job import Job, Status
 from sb3_attention.study.running import Ending, Prepared, Submission, prepare, run_here, run_on_slurm, statuses
@@ -38,7 +39,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     add("--fast", action="store_true", help="as in train; a resumed run keeps its environment and precision")
     add("--checkpoint-every", type=float, default=300, metavar="SECONDS", help="default: %(default)s")
     add("--slurm", nargs="*", metavar="KEY=VALUE", help="submit to Slurm, as in: --slurm partition=gpu time=12:00:00 gpus=1")
-    add("--dry-run", action="store_true", help="check the study and list its runs")
+    add("--dry-run", action="store_true", help="check the study, list its runs, and estimate its time here")
     add("--status", action="store_true", help="show the state of each run")
     return parser.parse_args(argv)
 
@@ -62,6 +63,8 @@ def run(argv: Sequence[str]) -> None:
         _show_status(statuses(study))
     elif args.dry_run:
         _show_plan(study, None if args.slurm is None else options)
+        if args.slurm is None and study.todo:
+            _show_time(study.todo, args.jobs or 1)
     elif args.slurm is not None and study.todo:
         _show_size(study)
         _show_submission(run_on_slurm(study, options))
@@ -89,6 +92,21 @@ def _show_plan(study: Prepared, slurm_options: dict[str, Any] | None) -> None:
     if slurm_options is not None:
         _show_sbatch(slurm_options)
     _show_size(study)
+
+
+def _show_time(jobs: list[Job], slots: int) -> None:
+    from sb3_attention.study.estimate import MAX_TRIAL_SECONDS, measure_speeds, total_seconds
+
+    print("Timing a short trial of each kind of run...", flush=True)
+    speeds = measure_speeds(jobs, slots)
+    for job in {job.kind: job for job in jobs}.values():
+        speed, env = speeds[job.kind], "Atari" if game_of(job.env) else job.env
+        found = f"{speed:,.0f} steps a second" if speed else f"too slow to time in {MAX_TRIAL_SECONDS} seconds"
+        print(f"  {job.label} on {env}: {found}")
+    durations = [(job.end - job.status().steps) / speed for job in jobs if (speed := speeds[job.kind])]
+    if len(durations) == len(jobs):
+        length = in_words(total_seconds(durations, slots))
+        print(f"With --jobs {slots}, training takes about {length} on this machine. Evaluations and start-up add to that.")
 
 
 def _show_sbatch(options: dict[str, Any]) -> None:

@@ -15,6 +15,13 @@ def time_left(steps: int, speed: float) -> str:
     return f"{timedelta(seconds=round(max(steps, 0) / speed))} left" if speed else ""
 
 
+def in_words(seconds: float) -> str:
+    """In the largest unit of which it has two."""
+    units = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
+    unit = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
+    return f"{seconds / units[unit]:,.0f} {unit}"
+
+
 class StudyProgress(Progress):
     def __init__(self, jobs: Sequence[Job]) -> None:
         out = console()
