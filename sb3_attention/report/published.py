@@ -96,4 +96,6 @@ def _zoo_cells(published: dict[tuple[str, str], list[str]], algo: str, env: str)
     for (their_algo, theirs), (score, steps) in published.items():
         if their_algo == algo and theirs.rsplit("-v", 1)[0] == env.rsplit("-v", 1)[0]:
             return [f"{score} on {theirs}", steps]
-    return [tables.MISSING] * 2
+    # data/zoo.csv has all of the zoo's Atari agents, and only some of its others.
+    reason = f"the zoo published no {algo} agent for this game" if game_of(env) else "not among the zoo's figures that we ship"
+    return [f"none: {reason}", tables.MISSING]

@@ -74,8 +74,6 @@ def read_monitor(path: Path, notes: list[str]) -> Monitor:
         raise InputError(f"Cannot read {path}: {error}") from error
     if left_out:
         notes.append(f"{'Warning: ' * (_SHARED_NAME in left_out)}{path}: left out {left_out}.")
-    elif not len(table["t"]):
-        notes.append(f"{path} has no episodes yet.")
     if summaries := summary_rows(table):
         notes.append(f"{path}: left out a row that holds the sum or the mean of the others.")
         table = {name: np.delete(column, summaries) for name, column in table.items()}

@@ -107,8 +107,9 @@ def test_what_cannot_be_read_is_named_and_stops_nothing(tmp_path):
     (logs / "episodes.csv.gz").write_text("no")
     rows, text = report(tmp_path / "out", logs)
     assert column(rows, "final_score", float) == [1.5]
-    for name in ["1.monitor.csv has no", "2.monitor.csv: 'utf-8'", "3.monitor.csv: it is empty", "evaluation.json", ".npz"]:
+    for name in ["2.monitor.csv: 'utf-8'", "3.monitor.csv: it is empty", "evaluation.json", ".npz"]:
         assert name in text
+    assert "1.monitor.csv" not in text
     assert all(words in text for words in ["args.yml", "_3 has no finished", "episodes.csv.gz as", "fewer than 100"])
 
 
