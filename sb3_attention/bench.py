@@ -24,6 +24,8 @@ from sb3_attention.registry import find_policy, short_name
 WARM_UP = 2
 # Relative errors. A GPU rounds convolutions to three digits by default, and bfloat16 has two.
 TOLERANCES = {"cpu": 1e-3, "gpu": 0.03, "bf16": 0.15}
+# Rounding can switch a ReLU, which moves a small layer's gradient by more. One that is missing has an error of 1.
+PARAMETER_TOLERANCES = {"cpu": 0.03, "gpu": 0.15, "bf16": 0.5}
 
 
 @dataclass(frozen=True)
@@ -143,13 +145,13 @@ def _verified(model: Any, name: str) -> dict[str, float]:
 
     errors = errors_of(model, model.batch_size) if users_class(model.policy) is None else {}
     for path, error in errors.items():
-        is_bf16 = model.policy.precision == "bf16" and path in ("update", "gradient")
-        tolerance = (
-            0 if path == "buffer" else TOLERANCES["bf16" if is_bf16 else "cpu" if model.device.type == "cpu" else "gpu"]
-        )
+        is_bf16 = model.policy.precision == "bf16" and path != "acting"
+        arithmetic = "bf16" if is_bf16 else "cpu" if model.device.type == "cpu" else "gpu"
+        tolerance = {"buffer": 0, "parameter": PARAMETER_TOLERANCES[arithmetic]}.get(path, TOLERANCES[arithmetic])
         if not error <= tolerance:
+            what = "gradient of one parameter" if path == "parameter" else path
             raise InputError(
-                f"{name}: the tuned {path} differs from the plain one by {error:.2g} of its size. Please report this."
+                f"{name}: the tuned {what} differs from the plain one by {error:.2g} of its size. Please report this."
             )
     return errors
 

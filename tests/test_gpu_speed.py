@@ -10,7 +10,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from sb3_attention import DeviceRolloutBuffer
-from sb3_attention.policies.graphs import gradients, relative_error
+from sb3_attention.policies.graphs import gradients, worst_error
 from sb3_attention.registry import NETWORKS
 from tests.commands import SHORT, cli
 from tests.envs import batch, floats, pixels
@@ -40,7 +40,7 @@ def test_after_real_updates_the_graphs_give_the_eager_gradient(algo, name, space
     actions = actions.long().flatten() if options.get("actions", "Discrete") == "Discrete" else actions
     replayed = gradients(policy.graphs.evaluate(policy, obs, actions), policy)
     tolerance = 1e-2 if "precision" in options else 1e-4
-    assert relative_error(replayed, gradients(policy.evaluate_eagerly(obs, actions), policy)) < tolerance
+    assert worst_error(replayed, gradients(policy.evaluate_eagerly(obs, actions), policy)) < tolerance
 
 
 @pytest.mark.parametrize("cuda_graphs", [False, True])
@@ -65,6 +65,24 @@ def test_a_nan_ends_training_with_a_clear_error(cuda_graphs, actions):
     model.policy.action_net.bias.data[0] = th.nan
     with pytest.raises(ValueError, match="NaN"):
         model.learn(8)
+
+
+def test_a_layer_that_waits_in_its_backward_pass_leaves_the_acting_graph():
+    class Waits(FlattenExtractor):
+        def __init__(self, space):
+            super().__init__(space)
+            self.scale = th.nn.Parameter(th.ones(()))
+
+        def forward(self, obs):
+            features = obs * self.scale
+            if features.requires_grad:
+                features.register_hook(lambda gradient: gradient / (1 + gradient.norm().item()))
+            return features
+
+    model = small_model("ppo", "asf", floats(), cuda_graphs=True, features_extractor_class=Waits)
+    with pytest.warns(UserWarning, match="for the update pass"):
+        assert_trains(model.policy, lambda: model.learn(16))
+    assert model.policy.graphs.captured == ["acting"]
 
 
 def test_a_network_that_cannot_be_captured_trains_eagerly():

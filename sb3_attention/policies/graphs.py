@@ -1,7 +1,7 @@
 """When a policy's two passes replay as CUDA graphs, and the proof that each graph is right. ``cuda.py`` captures them."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch as th
@@ -10,17 +10,20 @@ from torch import nn
 
 from sb3_attention.nn.watching import is_transformed, is_watched
 from sb3_attention.policies import cuda
-from sb3_attention.policies.cuda import Tensors
+from sb3_attention.policies.cuda import Replay, Tensors
 from sb3_attention.policies.distributions import refuse_nan, without_waiting
 
 # A graph runs the eager pass's kernels, some of which add in no fixed order.
 _TOLERANCE = 0.01
+_NEGLIGIBLE = 1e-5
 
 
-def relative_error(found: Sequence[th.Tensor], expected: Sequence[th.Tensor]) -> float:
-    """Of all the tensors as one vector."""
+def worst_error(found: Sequence[th.Tensor], expected: Sequence[th.Tensor]) -> float:
+    """That of the worst tensor, against its own size. A gate's gradient may be a ten-thousandth of the critic's."""
     errors = th.stack([(ours - theirs).detach().norm() for ours, theirs in zip(found, expected, strict=True)])
-    return float(errors.norm() / th.stack([each.detach().norm() for each in expected]).norm().clamp_min(1e-12))
+    sizes = th.stack([each.detach().norm() for each in expected])
+    # What should be zero, as the gradient of a bias before a softmax is, holds only rounding errors.
+    return float((errors / sizes.clamp_min(_NEGLIGIBLE * sizes.max() + 1e-12)).max())
 
 
 def gradients(outputs: Tensors, module: nn.Module) -> Tensors:
@@ -47,23 +50,45 @@ class _Pass(nn.Module):
     def _obs(self, inputs: Tensors) -> PyTorchObs:
         return inputs[0] if self.keys is None else dict(zip(self.keys, inputs, strict=False))
 
-    def error_of(self, replay: Callable[..., Tensors], inputs: Tensors) -> float:
+    def error_of(self, replay: Replay, inputs: Tensors) -> float:
         """A graph draws other actions than the eager pass would, so those that it drew are evaluated."""
         found = replay(*inputs)
         if self.acts:
-            pairs = [*zip(found[1:], self.evaluate(*inputs, found[0]), strict=False)]
-            return float(th.tensor([relative_error([ours], [theirs]) for ours, theirs in pairs]).max())
-        # Not `forward`, which torch has replaced by the graph.
+            return worst_error(found[1:], self.evaluate(*inputs, found[0])[:2])
         expected = self.evaluate(*inputs)
-        errors = [relative_error([ours], [theirs]) for ours, theirs in zip(found, expected, strict=True)]
-        return float(th.tensor([*errors, relative_error(gradients(found, self), gradients(expected, self))]).max())
+        errors = [worst_error(found, expected), worst_error(gradients(found, self), gradients(expected, self))]
+        return float(th.tensor(errors).max())
+
+
+def _differentiable(forward: Replay, backward: Replay, module: nn.Module) -> Replay:
+    """The two graphs as one function for autograd. Their results are copied, since the next replay overwrites them."""
+    parameters, latest = [each for each in module.parameters() if each.requires_grad], [object()]
+
+    class Replayed(th.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, inputs: Tensors, *_parameters: th.Tensor) -> Tensors:
+            ctx.token = latest[0] = object()
+            return _copied(forward(*inputs))
+
+        @staticmethod
+        @th.autograd.function.once_differentiable
+        def backward(ctx: Any, *given: th.Tensor) -> tuple[th.Tensor | None, ...]:
+            if ctx.token is not latest[0]:
+                raise RuntimeError("With cuda_graphs, evaluate_actions needs one backward pass before it is called again.")
+            return None, *_copied(backward(*given))
+
+    return lambda *inputs: Replayed.apply(inputs, *parameters)
+
+
+def _copied(tensors: Tensors) -> Tensors:
+    return tuple(each.clone() for each in tensors)
 
 
 class _Graph(NamedTuple):
     """:param replay: ``None`` if it could not be captured."""
 
     signature: Any
-    replay: Callable[..., Tensors] | None
+    replay: Replay | None
 
 
 class Graphs:
@@ -72,7 +97,6 @@ class Graphs:
     def __init__(self) -> None:
         self._graphs: dict[str, _Graph] = {}
         self._parameters: list[tuple[int, bool]] = []
-        self._replays = 0
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         # A copy of the policy has other parameters.
@@ -87,19 +111,8 @@ class Graphs:
 
     def evaluate(self, policy: Any, obs: PyTorchObs, actions: th.Tensor) -> Tensors | None:
         outputs = self._replay("update", policy, obs, actions) if policy.training and th.is_grad_enabled() else None
-        if outputs is None:
-            return None
-        refuse_nan(outputs[1])
-        self._replays = mine = self._replays + 1
-
-        def before_backward(_gradient: th.Tensor) -> None:
-            if self._replays != mine:
-                raise RuntimeError("With cuda_graphs, evaluate_actions needs its backward pass before it is called again.")
-            # A gradient that was kept from the last pass may be the graph's own tensor, which this pass overwrites.
-            for parameter in policy.parameters():
-                parameter.grad = None if parameter.grad is None else parameter.grad.clone()
-
-        th.autograd.graph.register_multi_grad_hook(outputs, before_backward, mode="any")
+        if outputs is not None:
+            refuse_nan(outputs[1])
         return outputs
 
     def _replay(self, name: str, policy: Any, obs: PyTorchObs, *actions: th.Tensor) -> Tensors | None:
@@ -115,7 +128,7 @@ class Graphs:
         graph = self._graphs[name]
         if graph.replay is None or graph.signature != signature:
             return None
-        return tuple(output.clone() for output in graph.replay(*inputs))
+        return graph.replay(*inputs)
 
 
 def _may_replay(policy: Any, inputs: Tensors) -> bool:
@@ -127,11 +140,18 @@ def _may_replay(policy: Any, inputs: Tensors) -> bool:
     return not is_watched(*policy.modules())
 
 
-def _captured(name: str, step: _Pass, inputs: Tensors) -> Callable[..., Tensors] | None:
+def _capture(step: _Pass, inputs: Tensors) -> Replay:
+    if not step.acts:
+        return _differentiable(*cuda.capture_with_backward(step, inputs), step)
+    replay = cuda.capture(step, inputs)
+    return lambda *given: _copied(replay(*given))
+
+
+def _captured(name: str, step: _Pass, inputs: Tensors) -> Replay | None:
     """It is captured on zeros and tried on the real inputs, so a graph that ignores its inputs fails."""
     buffers = [(buffer, buffer.clone()) for buffer in step.buffers()]
     try:
-        replay = (cuda.capture if step.acts else cuda.capture_with_backward)(step, tuple(map(th.zeros_like, inputs)))
+        replay = _capture(step, tuple(map(th.zeros_like, inputs)))
         error = step.error_of(replay, inputs)
         if error <= _TOLERANCE:
             return replay

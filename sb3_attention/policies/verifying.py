@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_attention.policies.buffers import DeviceRolloutBuffer
-from sb3_attention.policies.graphs import gradients, relative_error
+from sb3_attention.policies.graphs import gradients, worst_error
 
 # The plain form of self-attention stores its N x N weights, and must not set the peak of memory.
 _CHUNK = 8
@@ -22,6 +22,7 @@ def errors_of(model: OnPolicyAlgorithm, batch_size: int) -> dict[str, float]:
     """
     Relative errors against the policy run layer by layer, eagerly and in float32, and against SB3's buffer.
 
+    ``"gradient"`` takes all parameters together, and ``"parameter"`` the worst one.
     Call it when a rollout has ended. It uses up random numbers.
     """
     policy, buffer = model.policy, model.rollout_buffer
@@ -46,10 +47,15 @@ def errors_of(model: OnPolicyAlgorithm, batch_size: int) -> dict[str, float]:
                 total += gradient
     expected = [th.cat(each) for each in zip(*outputs, strict=True)]
     return errors | {
-        "acting": relative_error([batch.old_values.flatten(), batch.old_log_prob.flatten()], expected[:2]),
-        "update": relative_error([each.flatten() for each in tuned], expected),
-        "gradient": relative_error(tuned_gradients, plain_gradients),
+        "acting": worst_error([batch.old_values.flatten(), batch.old_log_prob.flatten()], expected[:2]),
+        "update": worst_error([each.flatten() for each in tuned], expected),
+        "gradient": worst_error([_as_one(tuned_gradients)], [_as_one(plain_gradients)]),
+        "parameter": worst_error(tuned_gradients, plain_gradients),
     }
+
+
+def _as_one(tensors: Sequence[th.Tensor]) -> th.Tensor:
+    return th.cat([each.flatten() for each in tensors])
 
 
 @contextlib.contextmanager

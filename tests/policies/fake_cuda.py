@@ -30,25 +30,22 @@ class FakeCuda:
 
     def capture_with_backward(self, module, inputs):
         self.captures += 1
-        forward, parameters = module.forward, [each for each in module.parameters() if each.requires_grad]
-        outputs, gradients, latest = [each.detach() for each in module(*inputs)], list(map(th.zeros_like, parameters)), []
+        parameters, latest = [each for each in module.parameters() if each.requires_grad], []
+        outputs, gradients = [each.detach() for each in module(*inputs)], list(map(th.zeros_like, parameters))
 
-        class Graphed(th.autograd.Function):
-            @staticmethod
-            def forward(ctx, *given):
-                self.replays["update"] += 1
-                with th.enable_grad():
-                    latest[:] = self.spoil(forward, _overwritten(inputs, given[: len(inputs)]))
-                return tuple(each.detach() for each in _overwritten(outputs, latest))
+        def forward(*given):
+            self.replays["update"] += 1
+            # The two graphs share a pool of memory.
+            for gradient in gradients:
+                gradient.fill_(th.nan)
+            with th.enable_grad():
+                latest[:] = self.spoil(module, _overwritten(inputs, given))
+            return _overwritten(outputs, latest)
 
-            @staticmethod
-            def backward(ctx, *given):
-                found = th.autograd.grad(latest, parameters, given, materialize_grads=True)
-                return *[None] * len(inputs), *(each.detach() for each in _overwritten(gradients, found))
+        def backward(*given):
+            return _overwritten(gradients, th.autograd.grad(latest, parameters, given, materialize_grads=True))
 
-        # As torch does it.
-        module.forward = lambda *given: Graphed.apply(*given, *parameters)
-        return module.forward
+        return forward, backward
 
 
 def _overwritten(fixed, values):

@@ -109,6 +109,11 @@ def doubled_gradients(module, inputs):
     return [2 * each - each.detach() if each.requires_grad else each for each in module(*inputs)]
 
 
+def no_gradient_for_the_gate(module, inputs):
+    bias = module.policy.mlp_extractor.policy_net.gate.linear.bias
+    return th.func.functional_call(module, {"policy.mlp_extractor.policy_net.gate.linear.bias": bias.detach()}, inputs)
+
+
 @pytest.mark.parametrize(
     "spoil, message, left",
     [
@@ -120,6 +125,7 @@ def doubled_gradients(module, inputs):
             [],
         ),
         (doubled_gradients, "update pass: it differs", ["acting"]),
+        (no_gradient_for_the_gate, "update pass: it differs", ["acting"]),
     ],
 )
 def test_training_goes_on_without_a_bad_graph(spoil, message, left, monkeypatch):

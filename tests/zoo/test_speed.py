@@ -9,6 +9,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import load_results
 
 from sb3_attention import ASFPolicy, DeviceRolloutBuffer
+from sb3_attention.bench import _verified
 from sb3_attention.policies.verifying import errors_of
 from sb3_attention.report import read_runs
 from sb3_attention.runs.records import without_graphs
@@ -152,7 +153,7 @@ def test_bench(capsys):
     "broken, wrong",
     [
         (None, set()),
-        ("sb3_attention.nn.asf.FocusGate._summed_terms", {"acting", "update", "gradient"}),
+        ("sb3_attention.nn.asf.FocusGate._summed_terms", {"acting", "update", "gradient", "parameter"}),
         ("sb3_attention.policies.buffers.DeviceRolloutBuffer._upload", {"buffer", "acting"}),
     ],
 )
@@ -164,6 +165,15 @@ def test_bench_notices_a_tuned_path_that_is_wrong(broken, wrong, monkeypatch):
     equations.scrambled(model.policy, 0.3).float()
     model.collect_rollouts(model.env, model._setup_learn(16)[1], model.rollout_buffer, 16)
     assert {path for path, error in errors_of(model, 16).items() if error > 1e-3} == wrong
+
+
+def test_bench_notices_a_gate_without_gradients(monkeypatch):
+    right = pkgutil.resolve_name("sb3_attention.nn.asf.FocusGate._summed_terms")
+    monkeypatch.setattr("sb3_attention.nn.asf.FocusGate._summed_terms", lambda *args: right(*args).detach())
+    model = PPO(ASFPolicy, "CartPole-v1", n_steps=16, batch_size=16, seed=0)
+    model.collect_rollouts(model.env, model._setup_learn(16)[1], model.rollout_buffer, 16)
+    with pytest.raises(ValueError, match="gradient of one parameter"):
+        _verified(model, "asf")
 
 
 @pytest.mark.slow
