@@ -128,7 +128,9 @@ def submit(jobs: Sequence[Job], root: Path, options: dict[str, Any]) -> dict[Pat
     if shutil.which("sbatch") is None or shutil.which("srun") is None:
         raise InputError("--slurm needs Slurm's sbatch and srun. Run it on a cluster's login node, or use --jobs.")
     executor = submitit.SlurmExecutor(root / "slurm-logs", max_num_timeout=10_000)
-    executor.update_parameters(**options)
+    # From 22.05 until 23.11, srun does not inherit the job's --cpus-per-task.
+    setup = [f"export SRUN_CPUS_PER_TASK={options['cpus_per_task']}", *options.get("setup", [])]
+    executor.update_parameters(**options | {"setup": setup})
     submitted = {}
     root.mkdir(parents=True, exist_ok=True)
     with locked(root / ".submit.lock"):

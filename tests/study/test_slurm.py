@@ -126,6 +126,8 @@ def test_a_study_with_a_requeue(tmp_path, cluster, slurm):
 
     # The signal that Slurm sends before the time limit.
     first = slurm("squeue", "--noheader", "--states=R", "--format=%i").strip()
+    # srun's own variable, which Slurm 22.05 needs.
+    assert b"SRUN_CPUS_PER_TASK=1\0" in Path(f"/proc/{trial.trace()[-1]['pid']}/environ").read_bytes()
     assert "it's $HOME" in slurm("scontrol", "show", "job", first)
     slurm("scancel", "--signal=USR2", first)
     time.sleep(1)
