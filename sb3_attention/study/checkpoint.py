@@ -14,6 +14,7 @@ import zipfile
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.errors import InputError
@@ -39,6 +40,8 @@ def save(path: Path, model: Any, with_buffer: bool) -> None:
             if (normalisation := model.get_vec_normalize_env()) is not None:
                 archive.writestr(_NORMALISATION, pickle.dumps(normalisation))
             if with_buffer:
+                # A pickled buffer has its whole capacity, however little of that is used.
+                archive.compression, archive.compresslevel = zipfile.ZIP_DEFLATED, 1
                 # SB3 takes an open file only if it is of one of io's own classes.
                 with io.BufferedWriter(archive.open(_BUFFER, "w", force_zip64=True)) as file:
                     model.save_replay_buffer(file)
@@ -55,8 +58,7 @@ def roll_back(path: Path, records: Path) -> int:
     if path.exists() and not _is_whole(path):
         raise InputError(f"{path} is damaged. Restore it, or delete it to train this run from the start.")
     targets = {f"study/{name}": folder / name for name in _EVALUATION_FILES} | {_NORMALISATION: records / "vecnormalize.pkl"}
-    of_final_model = [folder / f"{records.name}.zip", folder / "replay_buffer.pkl", folder / EVALUATION]
-    for stale in [*targets.values(), *folder.glob(".partial-*"), *of_final_model]:
+    for stale in [*targets.values(), *folder.glob(".partial-*")]:
         stale.unlink(missing_ok=True)
     if not path.exists():
         for monitor in folder.glob("*.monitor.csv"):
@@ -76,13 +78,30 @@ def roll_back(path: Path, records: Path) -> int:
     return state["steps"]
 
 
+def remove_final_model(folder: Path, name: str) -> None:
+    """And what belongs to it. Call it only when training is about to go on."""
+    for file in (f"{name}.zip", "replay_buffer.pkl", EVALUATION):
+        (folder / file).unlink(missing_ok=True)
+
+
 def check_can_go_on(job: Job) -> None:
-    """Without its checkpoint, a run that ``stop_at`` ended would be trained over from the start."""
+    """Refuse a resume that would train over a finished run, or crash at its next evaluation."""
     if job.stopped_at and not _is_whole(job.checkpoint):
         raise InputError(
             f"{job.checkpoint} is missing or damaged, so the run cannot go on from step {job.stopped_at:,}. "
             "Restore it, put stop_at back, or use another -f."
         )
+    if job.eval_episodes and (count := _eval_episodes(job.checkpoint)) not in (None, job.eval_episodes):
+        raise InputError(
+            f"The evaluations in {job.folder} have {count} episodes each, and SB3 cannot add any of another size. "
+            f"Put --eval-episodes {count} in zoo_args, or use another -f."
+        )
+
+
+def _eval_episodes(path: Path) -> int | None:
+    with contextlib.suppress(FileNotFoundError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return np.load(io.BytesIO(archive.read("study/evaluations.npz")))["results"].shape[1]
+    return None
 
 
 def _is_whole(path: Path) -> bool:

@@ -54,7 +54,7 @@ def _speed(job: Job) -> float | None:
     with contextlib.closing(manager.create_envs(manager.n_envs, no_log=True)) as env:
         model = ALGOS[manager.algo](env=env, device=manager.device, **manager._preprocess_action_noise(hyperparams, {}, env))
         stopwatch = _Stopwatch()
-        model.learn(job.total + 10**9, stopwatch, log_interval=None)
+        model.learn(job.total + 10**9, stopwatch)
     return stopwatch.speed
 
 

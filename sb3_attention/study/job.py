@@ -14,7 +14,7 @@ from sb3_attention.files import write_text
 from sb3_attention.runs.atari import game_of
 from sb3_attention.runs.folder import STUDY_RECORD, read_record
 from sb3_attention.study.locks import locked
-from sb3_attention.typed_numbers import number
+from sb3_attention.study.settings import changes
 
 FORMAT = 1
 
@@ -40,6 +40,8 @@ class Job:
     :param params_flag: ``hyperparams`` and ``policy_kwargs`` as a ``-params`` flag, for the run's records.
     :param stop_at: Training ends with the rollout that reaches this step. Schedules still span the total.
     :param conf_version: Of the project's own hyperparameter files. Jobs that Slurm queued under the first have no such field.
+    :param merges_nested: Whether a dictionary in ``policy_kwargs`` is added to its namesake. In older runs it replaced that.
+    :param eval_episodes: How many each evaluation during training has, if there are any.
     """
 
     label: str
@@ -56,6 +58,8 @@ class Job:
     params_flag: tuple[str, ...] = ()
     stop_at: int | None = None
     conf_version: int = 1
+    merges_nested: bool = False
+    eval_episodes: int | None = None
 
     def __str__(self) -> str:
         return f"{self.label} on {self.env}, seed {self.seed}"
@@ -109,9 +113,9 @@ class Job:
     def is_finished(self) -> bool:
         return is_finished(self.record(), self.stop_at)
 
-    def update_record(self, **changes: Any) -> None:
+    def update_record(self, **entries: Any) -> None:
         """Call it with the lock held."""
-        record = {"format": FORMAT, "label": self.label, **self.record(), **changes}
+        record = {"format": FORMAT, "label": self.label, **self.record(), **entries}
         write_text(self.folder / STUDY_RECORD, yaml.safe_dump(record, sort_keys=False, allow_unicode=True))
 
     def write_progress(self, steps: int, steps_per_second: float) -> None:
@@ -137,21 +141,24 @@ class Job:
             return Status("failed", saved, record.get("error", ""))
         return Status("waiting", saved, lost or stopped or ("interrupted" if record else ""))
 
+    def has_begun(self) -> bool:
+        """Whether its folder holds training that would be kept."""
+        return has_ended(self.record()) or self.checkpoint.exists() or self.is_running()
+
     def check_unchanged(self) -> None:
         """Refuse other settings than those of the training that the folder holds."""
         record = self.record()
         if not record and any(self.folder.glob("*/args.yml")):
             raise InputError(f"{self.folder} holds a run that no study made. Use another -f.")
-        if not has_ended(record) and not self.checkpoint.exists() and not self.is_running():
-            return
-        old, new = record.get("settings", self.settings), self.settings
-        if changes := [
-            f"  {key}: {old.get(key)!r} -> {new.get(key)!r}"
-            for key in {**old, **new}
-            if not _trains_alike(old.get(key), new.get(key))
-        ]:
-            advice = "Put them back, give the method another label, or use another -f."
-            raise InputError("\n".join([f"{self.folder} was trained with other settings:", *changes, advice]))
+        if self.has_begun():
+            refuse_changes(self.folder, changes(record.get("settings", self.settings), self.settings))
+
+
+def refuse_changes(folder: Path, changed: dict[str, str]) -> None:
+    if changed:
+        lines = [f"  {key}: {change}" for key, change in changed.items()]
+        advice = "Put them back, give the method another label, or use another -f."
+        raise InputError("\n".join([f"{folder} was trained with other settings:", *lines, advice]))
 
 
 def is_finished(record: dict[str, Any], stop_at: int | None) -> bool:
@@ -164,14 +171,3 @@ def is_finished(record: dict[str, Any], stop_at: int | None) -> bool:
 def has_ended(record: dict[str, Any]) -> bool:
     """Whether the run has a final model. A failed try at taking it further leaves that."""
     return record.get("state") == "finished" or bool(record.get("stopped_at"))
-
-
-def _trains_alike(old: Any, new: Any) -> bool:
-    """A recorded setting may be text that now reads as another type. As a switch, any text was on."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() == new.keys() and all(_trains_alike(old[key], new[key]) for key in old)
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_trains_alike, old, new))
-    if isinstance(old, str) and isinstance(new, int | float):
-        return bool(old) == new if isinstance(new, bool) else number(old) == new
-    return old == new

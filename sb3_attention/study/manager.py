@@ -2,15 +2,14 @@
 
 import copy
 import functools
-import json
-import warnings
 from typing import Any
 
 from sb3_attention.errors import InputError
 from sb3_attention.hyperparams_path import conf_as_of
 from sb3_attention.runs.records import without_graphs
 from sb3_attention.study.job import Job
-from sb3_attention.zoo.hyperparams import added, displaced, evaluated, read_policy_kwargs
+from sb3_attention.study.settings import as_data
+from sb3_attention.zoo.hyperparams import added, evaluated, read_policy_kwargs
 from sb3_attention.zoo.manager import PolicyManager
 from sb3_attention.zoo.train import make_manager
 from sb3_attention.zoo.values import BadValue
@@ -37,13 +36,7 @@ class StudyManager(PolicyManager):
             except BadValue as error:
                 raise InputError(f"In its entry under policies, {error}") from error
             tuned = hyperparams.get("policy_kwargs")
-            for key, lost in displaced(evaluated(tuned), read).items():
-                warnings.warn(
-                    f"{self.job.label}: its {key} replace those of the hyperparameters, and so drop {', '.join(lost)}. "
-                    "Repeat them in its entry to keep them.",
-                    stacklevel=1,
-                )
-            hyperparams["policy_kwargs"] = added(tuned, own if isinstance(own, str) else read, deep=False)
+            hyperparams["policy_kwargs"] = added(tuned, own if isinstance(own, str) else read, self.job.merges_nested)
         return hyperparams
 
     def requested_settings(self) -> dict[str, Any]:
@@ -56,18 +49,13 @@ class StudyManager(PolicyManager):
         with self._blaming_the_settings():
             settings["n_timesteps"] = self.n_timesteps if self.n_timesteps > 0 else int(settings["n_timesteps"])
         settings["policy"] = self.args.policy or settings.get("policy")
-        return json.loads(json.dumps(settings | {key: value for key, value in flags.items() if value}, default=_name))
+        return as_data(settings | {key: value for key, value in flags.items() if value})
 
     def params_flag(self) -> list[str]:
         """The ``-params`` with which ``train`` would train the same. Call it after reading the hyperparameters."""
         keys = dict.fromkeys([*self.params, *["policy_kwargs"] * bool(self.job.policy_kwargs)])
         words = [f"{key}:{self.saved_hyperparams.get(key)!r}" for key in keys]
         return ["-params", *words] if words else []
-
-
-def _name(value: Any) -> str:
-    """For an object from a Python -conf. Its ``repr`` may hold an address, which differs in every process."""
-    return getattr(value, "__qualname__", type(value).__qualname__)
 
 
 def manager_for(job: Job) -> StudyManager:

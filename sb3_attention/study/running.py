@@ -77,7 +77,7 @@ def prepare(
     spec, root = load_study(path, **lists, n_timesteps=n_timesteps, stop_at=stop_at), root or Path("logs", path.stem)
     # Only now, so that a mistake in the file is reported before torch loads.
     from sb3_attention.study.checkpoint import check_can_go_on
-    from sb3_attention.study.plan import plan
+    from sb3_attention.study.plan import check_new_seeds, plan
 
     try:
         jobs = plan(spec, root, fast, try_out=check)
@@ -90,6 +90,7 @@ def prepare(
             if not job.is_finished():
                 check_can_go_on(job)
             job.checkpoint_every = checkpoint_every
+        check_new_seeds(jobs)
     return Prepared(root, jobs, [job for job in jobs if job.status().state != "finished"])
 
 

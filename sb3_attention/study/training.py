@@ -56,10 +56,7 @@ class _ResumingManager(StudyManager):
         self.stop, self.record = stop, self.job.record()
         self.stopped_at: int | None = None
         self.asked_for_fast = self.args.fast
-        if self.job.stopped_at:
-            checkpoint.check_can_go_on(self.job)
-            # Before its final model goes.
-            self.job.update_record(state="started", stopped_at=None)
+        checkpoint.check_can_go_on(self.job)
         self.done = checkpoint.roll_back(self.job.checkpoint, Path(self.params_path))
 
     def setup_experiment(self) -> Any:
@@ -73,6 +70,7 @@ class _ResumingManager(StudyManager):
             )
             # The run's own seed would replay its opening episodes.
             self.seed = int(np.random.SeedSequence([self.seed, self.done]).generate_state(1)[0])
+            self.args.env_seed = None
         self.job.update_record(
             state="started", error="", settings=self.job.settings, saved_steps=self.done, conf_version=self.job.conf_version
         )
@@ -95,10 +93,13 @@ class _ResumingManager(StudyManager):
             Path(self.params_path, "command.txt").write_text(shlex.join(sys.orig_argv), encoding="utf-8")
 
     def learn(self, model: Any) -> None:
-        job, done, off_policy = self.job, self.done, isinstance(model, OffPolicyAlgorithm)
-        if done and off_policy and not checkpoint.restore_buffer(job.checkpoint, model):
+        job, done = self.job, self.done
+        if done and isinstance(model, OffPolicyAlgorithm) and not checkpoint.restore_buffer(job.checkpoint, model):
             print("The replay buffer is lost. --save-replay-buffer in zoo_args would have kept it.")
             job.update_record(lost_replay_buffer=True)
+        # Only now, so that a run that cannot go on keeps its final model.
+        job.update_record(stopped_at=None)
+        checkpoint.remove_final_model(job.folder, self.env_name)
         for callback in self.callbacks if done else []:
             _resume_callback(callback, job.folder, done // model.n_envs)
         now = datetime.now(timezone.utc).isoformat(timespec="seconds")
@@ -115,7 +116,7 @@ class _ResumingManager(StudyManager):
             folder = self._tensorboard_folder(Path(self.tensorboard_log))
             model.set_logger(configure(str(folder), [*["stdout"] * (self.verbose > 0), "tensorboard"]))
 
-        self.callbacks.append(_Checkpoints(job, Path(self.params_path), self.stop, off_policy and self.save_replay_buffer))
+        self.callbacks.append(_Checkpoints(job, Path(self.params_path), self.stop, self.save_replay_buffer))
         # The zoo calls `learn` with no way to keep the step count. SB3 adds the steps done to those asked for.
         self.n_timesteps = job.total - done
         resumed: Any = SimpleNamespace(learn=functools.partial(model.learn, reset_num_timesteps=not done), env=model.env)
@@ -173,7 +174,9 @@ class _Checkpoints(BaseCallback):
             self.reported = now
         at_stop = steps >= self.job.end
         if steps > self.saved_step and (stopping or at_stop or now - self.saved >= self.job.checkpoint_every):
-            checkpoint.save(self.job.checkpoint, self.model, self.with_buffer)
+            # A buffer can take minutes to save, which a planned pause can afford.
+            with_buffer = isinstance(self.model, OffPolicyAlgorithm) and (self.with_buffer or at_stop)
+            checkpoint.save(self.job.checkpoint, self.model, with_buffer)
             self.job.update_record(saved_steps=steps)
             if (normalisation := self.model.get_vec_normalize_env()) is not None:
                 # Where `enjoy` and `explain` look, so that an unfinished run can be played.

@@ -199,10 +199,10 @@ def evaluated(kwargs: dict[str, Any] | str | None) -> dict[str, Any]:
     return eval(quote_extractor(kwargs, names), names) if isinstance(kwargs, str) else kwargs or {}
 
 
-def displaced(base: dict[str, Any], extra: dict[str, Any]) -> dict[str, list[str]]:
-    """The keys of each nested dictionary that ``base | extra`` loses."""
+def _displaced(base: dict[str, Any], extra: dict[str, Any]) -> list[str]:
+    """The nested dictionaries of which ``base | extra`` loses a key."""
     shared = [key for key in extra if isinstance(base.get(key), dict) and isinstance(extra[key], dict)]
-    return {key: lost for key in shared if (lost := [name for name in base[key] if name not in extra[key]])}
+    return [key for key in shared if base[key].keys() - extra[key].keys()]
 
 
 def added(base: dict[str, Any] | str | None, extra: dict[str, Any] | str | None, deep: bool = True) -> Any:
@@ -214,7 +214,7 @@ def added(base: dict[str, Any] | str | None, extra: dict[str, Any] | str | None,
     if not (base and extra):
         return base or extra
     first, second = evaluated(base), evaluated(extra)
-    nested = displaced(first, second) if deep else {}
+    nested = _displaced(first, second) if deep else []
     if any("<" in repr(side) for side in (base, extra) if isinstance(side, dict)):
         # An object has no source.
         return first | second | {key: merge_kwargs(first[key], second[key]) for key in nested}

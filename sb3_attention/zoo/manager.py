@@ -48,6 +48,13 @@ class PolicyManager(SettingsManager):
 
     always_skips_frames_once = False
 
+    def setup_experiment(self) -> Any:
+        made: Any = super().setup_experiment()
+        if made and made[0] and self.args.env_seed is not None:
+            # Only now, since building the model seeds its environments with the run's own seed.
+            made[0].env.seed(self.args.env_seed)
+        return made
+
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
         print(f"Loading hyperparameters from: {self.config}")
         env_id = self.env_name.gym_id
@@ -112,7 +119,10 @@ class PolicyManager(SettingsManager):
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         # Evaluation stays on the stock wrappers, so that its scores compare with any other run's.
         if eval_env or self._native_kwargs is None:
-            return super().create_envs(n_envs, eval_env, no_log)
+            env = super().create_envs(n_envs, eval_env, no_log)
+            if self.args.env_seed is not None:
+                env.seed(self.args.env_seed)
+            return env
         warnings.filterwarnings("ignore", "Training and eval env are not of the same type")
         return NativeAtariVecEnv(
             self.env_name.gym_id, n_envs, self.seed, None if no_log else self.save_path, **self._native_kwargs

@@ -115,6 +115,7 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--precision", choices=PRECISIONS, help="bf16 runs updates under autocast (default: fp32)")
     group.add_argument("--cuda-graphs", action="store_true", help="On a GPU, replay PPO's or A2C's passes as CUDA graphs")
     group.add_argument("--fast", action="store_true", help="Whichever of these pay here, and a rollout buffer on a GPU")
+    group.add_argument("--env-seed", type=int, metavar="N", help="Seed environment i with N + i (default: N is --seed)")
     parser.set_defaults(log_folder=None)
 
 
@@ -159,6 +160,8 @@ def _checked(args: Any) -> Any:
         raise InputError(f"Unknown environment {args.env!r}.{did_you_mean(args.env, gym.registry)}")
     if args.seed >= 2**32:
         raise InputError(f"--seed must be below {2**32}.")
+    if not 0 <= (args.env_seed or 0) < 2**32:
+        raise InputError(f"--env-seed must be from 0 to {2**32 - 1}.")
     try:
         th.empty(0, device=get_device(args.device))
     except (RuntimeError, AssertionError, ImportError) as error:

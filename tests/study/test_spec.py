@@ -30,7 +30,7 @@ def written(text, encoding="utf-8"):
 )
 def test_the_shipped_studies(name, runs, steps):
     jobs = plan(load_study(STUDIES[name]), Path("logs"), try_out=False)
-    assert len({job.folder for job in jobs}) == runs and {job.total for job in jobs} == {steps}
+    assert len({job.folder for job in jobs}) == runs and {job.end for job in jobs} == {steps}
 
 
 CLEAN = """policies: [state-attention]

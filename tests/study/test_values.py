@@ -152,13 +152,6 @@ def test_a_conf_past_the_limits():
     assert "at most 200,000 values" in refusal("study", study(f"a0: &a0 1{lines}", "conf"), "--dry-run")
 
 
-@pytest.mark.parametrize("tuned", ["{optimizer_kwargs: {eps: 0.5}}", "'dict(optimizer_kwargs=dict(eps=0.5))'"])
-def test_a_nested_option_is_not_dropped_in_silence(tuned):
-    head = "envs: CartPole-v1\npolicies: {policy: asf, policy_kwargs: {optimizer_kwargs: {weight_decay: 0.25}}}"
-    with pytest.warns(UserWarning, match="and so drop eps"):
-        assert model_of(study(f"policy_kwargs: {tuned}", head=head)).policy.optimizer.defaults["weight_decay"] == 0.25
-
-
 def test_noise_for_each_action():
     model = model_of(study("noise_std: [0.25]\n  buffer_size: 9", head="policies: asf\nenvs: Pendulum-v1\nalgo: td3"))
     assert model.action_noise._sigma.tolist() == [0.25]
