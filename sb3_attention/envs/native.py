@@ -38,9 +38,7 @@ def ale_settings(env_id: str, env_kwargs: dict[str, Any] | None = None) -> dict[
 
 @functools.cache
 def _screen_shape(game: str) -> tuple[int, int]:
-    emulator = ale_py.ALEInterface()
-    emulator.loadROM(str(ale_py.roms.get_rom_path(game)))
-    return emulator.getScreenDims()
+    return ale_py.AtariEnv(game).ale.getScreenDims()
 
 
 class NativeAtariVecEnv(VecEnv):
