@@ -1,7 +1,7 @@
 """
 Small models in every way that SB3 saves one. Run it with a release on the path to add that release's files:
 
-    python released_files.py tests/saved_models/RELEASE
+    python released_files.py tests/saved_models/RELEASE [CASE ...]
 
 It uses public names only, so that it runs under any release.
 """
@@ -18,14 +18,16 @@ import sb3_contrib
 import stable_baselines3
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import DummyVecEnv, VecTransposeImage
 
-from sb3_attention import resolve_policy
+from sb3_attention import SelfAttentionCNN, resolve_policy
 from sb3_attention.explain import attention
 
 VECTOR, IMAGE = spaces.Box(-1, 1, (5,), np.float32), spaces.Box(0, 255, (1, 44, 36), np.uint8)
 BOTH = spaces.Dict(image=IMAGE, vector=VECTOR)
 THIN = dict(features_extractor_kwargs=dict(features_dim=8))
-# Name: the algorithm, the network, the observations, and policy_kwargs besides `net_arch=[8]`.
+OCCUPANCY, CUBE = spaces.Box(-1, 1, (7, 12, 4), np.float32), spaces.Box(0, 255, (3, 3, 3), np.uint8)
+# Name: the algorithm, the network or SB3's policy, the observations, and policy_kwargs besides `net_arch=[8]`.
 CASES = {
     "ppo-vector": ("PPO", "asf", VECTOR, dict(diversity_coef=0.1)),
     "ppo-dict": ("PPO", "san-asf", BOTH, dict(features_extractor_kwargs=dict(cnn_output_dim=8))),
@@ -44,6 +46,14 @@ CASES = {
     "sac-dict": ("SAC", "san-asf", BOTH, dict(features_extractor_kwargs=dict(cnn_output_dim=8), n_critics=1)),
     "tqc-vector": ("TQC", "state-attention", VECTOR, dict(n_quantiles=5)),
     "td3-vector": ("TD3", "asf", VECTOR, {}),
+    # Up to 6bf429a, these got a guess at their axes, or were flattened.
+    "ppo-deep": ("PPO", "san", spaces.Box(-1, 1, (36, 36, 40), np.float32), {}),
+    "ppo-frames": ("PPO", "baseline", spaces.Box(-1, 1, (2, 36, 36, 1), np.float32), {}),
+    "ppo-unmoved": ("PPO", "san", spaces.Box(0, 255, (210, 36, 3), np.uint8), THIN),
+    "ppo-extractor": ("PPO", "CnnPolicy", OCCUPANCY, dict(features_extractor_class=SelfAttentionCNN, ortho_init=False)),
+    "dqn-cube": ("DQN", "san-asf", CUBE, {}),
+    "sac-grids": ("SAC", "action-queries", spaces.Dict(a=OCCUPANCY, b=CUBE), dict(width=8, n_critics=1)),
+    "ppo-queries": ("PPO", "action-queries", spaces.Box(-1, 1, (36, 44, 40), np.float32), dict(width=8)),
 }
 
 
@@ -65,6 +75,10 @@ class Env(gym.Env):
 
     def step(self, action):
         return self.observation_space.sample(), 1.0, False, False, {}
+
+
+def make_env(case):
+    return VecTransposeImage(DummyVecEnv([lambda: Env(case)]), skip=True) if case == "ppo-unmoved" else Env(case)
 
 
 def algorithm_of(case):
@@ -99,8 +113,10 @@ def weights(model):
 
 def save(case, folder):
     _, name, space, kwargs = CASES[case]
-    algorithm, env = algorithm_of(case), Env(case)
-    policy, kwargs = resolve_policy(name, algorithm, env, dict(net_arch=[8], **kwargs))
+    algorithm, env = algorithm_of(case), make_env(case)
+    policy, kwargs = name, dict(net_arch=[8], **kwargs)
+    if name not in algorithm.policy_aliases:
+        policy, kwargs = resolve_policy(name, algorithm, env, kwargs)
     off_policy = "buffer_size" in algorithm.__init__.__annotations__
     settings = dict(buffer_size=32, learning_starts=4, batch_size=4) if off_policy else dict(n_steps=8)
     model = algorithm(policy, env, policy_kwargs=kwargs, seed=0, **settings)
@@ -123,10 +139,14 @@ def save(case, folder):
                 network.save(saved := io.BytesIO())
                 bundle.writestr(file, saved.getvalue())
                 classes[file] = f"{type(network).__module__}:{type(network).__name__}"
+        if case in ("ppo-deep", "ppo-queries"):
+            # As `imitation` saves a policy.
+            th.save(model.policy, saved := io.BytesIO())
+            bundle.writestr("whole.pth", saved.getvalue())
         expected = {"classes": classes, "outputs": outputs(model.policy).tolist(), "attention": weights(model)}
         bundle.writestr("expected.json", json.dumps(expected))
 
 
 if __name__ == "__main__":
-    for case in CASES:
+    for case in sys.argv[2:] or CASES:
         save(case, Path(sys.argv[1]))

@@ -27,7 +27,7 @@ def assert_outputs(network, expected):
 
 def test_a_model(bundle):
     case, files, expected = bundle
-    model = released.algorithm_of(case).load(io.BytesIO(files.read("model.zip")), released.Env(case))
+    model = released.algorithm_of(case).load(io.BytesIO(files.read("model.zip")), released.make_env(case))
     assert_outputs(model.policy, expected)
     th.testing.assert_close(released.weights(model), expected["attention"], atol=1e-4, rtol=1e-3)
     assert_trains(model.policy, lambda: model.learn(12, reset_num_timesteps=False))
@@ -38,6 +38,8 @@ def test_a_policy_and_its_part(bundle):
     for file, name in expected["classes"].items():
         network = pkgutil.resolve_name(name).load(io.BytesIO(files.read(file)))
         assert_outputs(network, expected)
+    if "whole.pth" in files.namelist():
+        assert_outputs(th.load(io.BytesIO(files.read("whole.pth")), weights_only=False), expected)
     if file == "part.pth":
         optimizer = th.optim.Adam(network.train().parameters())
         obs = network.obs_to_tensor(released.observations(network.observation_space))[0]
