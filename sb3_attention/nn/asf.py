@@ -19,7 +19,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from sb3_attention.nn.precision import in_bfloat16
-from sb3_attention.nn.watching import is_watched
+from sb3_attention.nn.watching import is_plain
 from sb3_attention.nn.weights import AttentionWeights
 
 GATE_ACTIVATIONS = ("softmax", "sigmoid")
@@ -54,8 +54,7 @@ class FocusGate(nn.Module):
 
     def forward(self, v: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, P]"""
-        is_plain = type(self.linear) is nn.Linear and not is_watched(self.linear)
-        logits = self._summed_terms(v) if is_plain else self._as_written(v)
+        logits = self._summed_terms(v) if is_plain(self.linear, nn.Linear) else self._as_written(v)
         return self.attend(logits.softmax(dim=-1) if self.activation == "softmax" else logits.sigmoid())
 
     def _as_written(self, v: th.Tensor) -> th.Tensor:
@@ -73,7 +72,7 @@ class FocusGate(nn.Module):
 
     def _actions(self) -> th.Tensor:
         """[R, ...]: each action's ``a``. State Attention has one row, which is empty."""
-        like = self.linear.bias
+        like = next(self.parameters())
         if self.embedding is None:
             return th.eye(self.input_sizes[1] or 1, self.input_sizes[1], dtype=like.dtype, device=like.device)
         return self.embedding(th.eye(self.embedding.in_features, dtype=like.dtype, device=like.device))

@@ -18,14 +18,15 @@ from collections.abc import Sequence
 
 import torch as th
 from torch import nn
+from torch.nn import functional as F
 
 from sb3_attention.nn.asf import RowLinear
 from sb3_attention.nn.precision import in_bfloat16
 from sb3_attention.nn.tokens import TokenEncoder, TokenSet
-from sb3_attention.nn.watching import is_watched
+from sb3_attention.nn.watching import is_plain
 from sb3_attention.nn.weights import AttentionWeights
 
-#: The score of choosing padding. It leaves no probability, and lies above the -1e8 of MaskablePPO's forbidden actions.
+#: The highest score of choosing padding. It leaves no probability, and lies above the -1e8 of MaskablePPO's forbidden actions.
 PADDING_SCORE = -1e4
 
 
@@ -104,7 +105,7 @@ class QueryLayers(nn.Module):
 
     def _gathered(self, weights: th.Tensor, tokens: th.Tensor) -> th.Tensor:
         """[B, R, W]"""
-        if not self._folds(self.content, int(weights.shape[1])):
+        if not self._folds(self.content, int(weights.shape[1])) or self.content.bias is None:
             return th.einsum("brhn,bnhd->brhd", weights, self._by_head(self.content(tokens))).flatten(2)
         mixed = (weights.flatten(1, 2) @ tokens).unflatten(1, (-1, self.n_heads))
         weight, bias = (each.unflatten(0, (self.n_heads, -1)) for each in (self.content.weight, self.content.bias))
@@ -114,7 +115,7 @@ class QueryLayers(nn.Module):
         """K and V are linear, so each can be applied once for every query, not for every token, where that costs less."""
         n_tokens, width = sum(each.count for each in self.encoder.sets), self.queries.shape[1]
         is_cheaper = n_queries * (width + self.n_heads * n_tokens) < n_tokens * (width + n_queries)
-        return is_cheaper and type(layer) is nn.Linear and not is_watched(layer)
+        return is_cheaper and is_plain(layer, nn.Linear)
 
     def _by_head(self, x: th.Tensor) -> th.Tensor:
         """[B, n, W] -> [B, n, heads, W / heads]"""
@@ -128,6 +129,10 @@ class ExtraQuery(nn.Module):
         super().__init__()
         self.queries = nn.Parameter(th.randn(1, layers.queries.shape[1]))
         self.attend = AttentionWeights("tokens", ("query", "head"), name=name, parts=layers.encoder.parts, average_heads=True)
+
+    def forward(self, flat: th.Tensor, layers: QueryLayers) -> th.Tensor:
+        """[B, D] -> [B, H]. It is given the ``layers`` that answer it, since they have a place of their own in the tree."""
+        return layers.answers(flat, self)[:, 0]
 
 
 class PointerLayers(QueryLayers):
@@ -170,9 +175,9 @@ class PointerLayers(QueryLayers):
         scores = self.choose(rows[:, : self.count]).mT
         if self.others is None:
             # With nothing else to choose, the scores stay: a Q-network needs a value for the empty set.
-            return scores.where(allowed[:, None] | ~allowed.any(dim=1)[:, None, None], PADDING_SCORE).flatten(1)
+            return _padding_last(scores, allowed | ~allowed.any(dim=1, keepdim=True))
         others = self.others(rows[:, self.count :]).unflatten(1, (scores.shape[1], -1))
-        return th.cat([scores.where(allowed[:, None], PADDING_SCORE), others], dim=2).flatten(1)
+        return _padding_last(th.cat([scores, others], dim=2), F.pad(allowed, (0, others.shape[2]), value=True))
 
     def _pointed_rows(self, flat: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         """[B, A, H], and which of the pointed tokens are present."""
@@ -189,3 +194,9 @@ class PointerLayers(QueryLayers):
             read = [self.content(tokens.narrow(1, self.start, self.count)) * allowed[..., None]]
             read += [self._gathered(weights, tokens) for weights in others]
         return self.hidden(th.cat([read[0] + queries[:, :1], *read[1:]], dim=1)), allowed
+
+
+def _padding_last(scores: th.Tensor, allowed: th.Tensor) -> th.Tensor:
+    """[B, K, A] -> [B, K * A]. Q-values have the scale of the rewards, so padding gets twice the lowest if that is lower."""
+    lowest = scores.detach().where(allowed[:, None], 0).amin(dim=(1, 2), keepdim=True)
+    return scores.where(allowed[:, None], (2 * lowest).clamp(th.finfo(scores.dtype).min, PADDING_SCORE)).flatten(1)

@@ -6,7 +6,7 @@ import torch as th
 from torch import nn
 from torch.nn import functional as F
 
-from sb3_attention.nn.watching import is_transformed, is_watched
+from sb3_attention.nn.watching import is_transformed
 from sb3_attention.nn.weights import AttentionWeights
 
 
@@ -75,14 +75,7 @@ class SelfAttention2d(nn.Module):
 
     def project(self, x: th.Tensor) -> tuple[th.Tensor, ...]:
         """F1(x), F2(x) and G1(x): [B, N, inner] each."""
-        layers = (self.f1, self.f2, self.g1)
-        if is_watched(*layers) or any(type(layer) is not nn.Conv2d for layer in layers):
-            return tuple(layer(x).flatten(2).mT.contiguous() for layer in layers)
-        # One convolution for all three. A channels-last map needs no copy.
-        assert self.f1.bias is not None and self.g1.bias is not None
-        weight = th.cat([self.f1.weight, self.f2.weight, self.g1.weight])
-        bias = th.cat([self.f1.bias, th.zeros_like(self.f1.bias), self.g1.bias])
-        return F.conv2d(x, weight, bias).permute(0, 2, 3, 1).flatten(1, 2).contiguous().chunk(3, dim=-1)
+        return tuple(layer(x).flatten(2).mT.contiguous() for layer in (self.f1, self.f2, self.g1))
 
     def _output(self, x: th.Tensor, attended: th.Tensor) -> th.Tensor:
         y = self.y(attended.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2))

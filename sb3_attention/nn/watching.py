@@ -12,6 +12,11 @@ def is_watched(*modules: nn.Module) -> bool:
     )
 
 
+def is_plain(layer: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether calling ``layer`` would run the ``forward`` of ``kind`` and nothing else."""
+    return type(layer) is kind and "forward" not in vars(layer) and not is_watched(layer)
+
+
 def is_transformed() -> bool:
     """Whether ``torch.jit.trace`` or ``torch.func`` is at work. Neither can follow a custom autograd function."""
     return not th.compiler.is_compiling() and (th.jit.is_tracing() or th._C._are_functorch_transforms_active())

@@ -201,6 +201,20 @@ def test_a_pointers_scores_follow_their_rows(algo, n_layers):
     assert (scores[:, :9].softmax(dim=1)[:, :7][:, order >= 4] == 0).all()
 
 
+@pytest.mark.parametrize("algo", ["ppo", "maskable_ppo", "dqn", "qrdqn"])
+@pytest.mark.parametrize("others", [0, 1])
+def test_padding_is_last_at_any_scale(algo, others):
+    env, obs = Noise(floats(5, 3), spaces.Discrete(5 + others)), entities(2, padding=3).flip(1)
+    policy = small_model(algo, "action-queries", env=env, tokens="entities", pointer=True, **SMALL).policy
+    for bias in (0, -9_999, -2e4, -1e6, -1e30, 1e30):
+        for name, parameter in policy.named_parameters():
+            if name.endswith(("choose.bias", "others.bias")):
+                parameter.data.fill_(bias)
+        scores = heads_of(policy).scores(obs)
+        assert scores.isfinite().all() and (scores[:, :3].amax(dim=1) < scores[:, 3:].amin(dim=1)).all()
+        assert (scores.softmax(dim=1)[:, :3] == 0).all() and (policy.predict(obs.numpy())[0] >= 3).all()
+
+
 def test_a_pointer_computes_the_same_while_it_is_watched():
     space = spaces.Dict(a=floats(2), jobs=floats(4, 3))
     policy, obs = policy_for(space, 5, tokens="entities", pointer=True), dict(a=th.randn(3, 2), jobs=entities(3, padding=1))
