@@ -89,7 +89,9 @@ NETWORKS = {
     )
 }
 QUERY_OPTIONS = tuple(option.name for option in _QUERIES)
-OPTIONS = {option.name: option for network in NETWORKS.values() for option in network.options}
+# Every network takes these.
+_COMMON = (Option("channels_first", bool | dict[str, bool] | None),)
+OPTIONS = {option.name: option for network in NETWORKS.values() for option in (*network.options, *_COMMON)}
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
 from sb3_attention.policies import on_policy, queries
+from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
-from sb3_attention.policies.distributions import without_waiting
+from sb3_attention.policies.distributions import action_distribution, without_waiting
 from sb3_attention.policies.graphs import Graphs
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
@@ -21,6 +22,7 @@ class _ActorCritic(ActorCriticPolicy):
     """
     SB3's arguments, in its order, then ours. ``None`` takes the default that suits the observation.
 
+    :param channels_first: Whether the environment's image or grid has its channels first. Most shapes settle that.
     :param precision: ``"bf16"`` runs updates under autocast.
     :param cuda_graphs: On a GPU, under PPO or A2C, replay the acting step and the update's passes as CUDA graphs.
     """
@@ -66,6 +68,7 @@ class _ActorCritic(ActorCriticPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         cuda_graphs: bool | None = None,
         **kwargs: Any,
     ) -> None:
@@ -89,6 +92,9 @@ class _ActorCritic(ActorCriticPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return self.arguments | {"lr_schedule": self._dummy_schedule}
+
+    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
+        return action_distribution(self, latent_pi, super()._get_action_dist_from_latent)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)
@@ -151,6 +157,7 @@ class ASFPolicy(_ActorCritic):
     :param gate_over: ``"positions"`` of conv3's map (the default for an image) or ``"features"``.
     :param gate_activation: ``"sigmoid"`` (the default if there is an image) or ``"softmax"``.
     :param diversity_coef: The weight of the authors' loss term that keeps gates apart. Their code uses 0.1.
+    :param channels_first: Whether the environment's image or grid has its channels first. Most shapes settle that.
     :param precision: ``"bf16"`` runs updates under autocast.
     :param cuda_graphs: On a GPU, under PPO or A2C, replay the acting step and the update's passes as CUDA graphs.
     """
@@ -198,6 +205,7 @@ class ActionQueryPolicy(_ActorCritic):
     :param n_layers: Layers of self-attention among the tokens, before the queries. The default is 0.
     :param ego_row: The index of the agent's own row, which then asks the question in place of the tokens' mean.
     :param mask_key: The key of a Dict that holds a number for each row, which is zero for padding.
+    :param channels_first: Whether the environment's image or grid has its channels first. Most shapes settle that.
     :param precision: ``"bf16"`` runs updates under autocast.
     """
 

@@ -9,18 +9,22 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureC
 
 from sb3_attention.errors import InputError
 from sb3_attention.policies import focus, queries
+from sb3_attention.policies.axes import ChannelsFirst, channels_first_by_key, image_layout, settled_layout
 from sb3_attention.policies.compatibility import check_builder
-from sb3_attention.policies.distributions import lean
 from sb3_attention.policies.extractors import VARIANTS, GridCNN, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
 from sb3_attention.policies.loading import refuse_mismatched_layers
+from sb3_attention.policies.migrations import is_loading
 from sb3_attention.policies.precision import set_precision
 from sb3_attention.policies.spaces import (
-    check_channels_first,
+    CHANNELS_FIRST,
     check_not_misshapen_image,
+    check_not_stacked_frames,
     count_outputs,
     flattened_images,
     is_image,
+    parts_of,
 )
+from sb3_attention.policies.tokens import TokenTorso
 from sb3_attention.registry import ALGORITHMS, QUERY_OPTIONS
 
 NetArch = list[int] | dict[str, list[int]] | None
@@ -60,6 +64,7 @@ def prepare(policy: OurPolicy, arguments: dict[str, Any]) -> dict[str, Any]:
     policy.arguments = {key: value for key, value in kwargs.items() if key != "lr_schedule"}
     policy.n_outputs, policy.precision = count_outputs(kwargs["action_space"]), kwargs.pop("precision", "fp32")
     kwargs.pop("cuda_graphs", None)
+    channels_first = kwargs.pop("channels_first", None)
     if policy.family == "Maskable" and isinstance(kwargs["action_space"], spaces.MultiBinary):
         # So that either value can be masked, each bit has two logits.
         policy.n_outputs *= 2
@@ -69,9 +74,11 @@ def prepare(policy: OurPolicy, arguments: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"{type(policy).__name__} has no queries for {stray} to set. Use 'action-queries'.")
     if policy.head == "queries":
         queries.settle(policy, kwargs)
+        _pass_on_axes(kwargs, channels_first)
         return kwargs
     own_torso = kwargs.get("features_extractor_class", GridCNN) is GridCNN
     _choose_torso(policy, kwargs)
+    _pass_on_axes(kwargs, channels_first)
     cnn_net_arch = next(list(each.cnn_net_arch) for each in ALGORITHMS.values() if each.family == policy.family)
     if policy.head:
         focus.settle(policy, kwargs, own_torso, cnn_net_arch)
@@ -84,8 +91,6 @@ def prepare(policy: OurPolicy, arguments: dict[str, Any]) -> dict[str, Any]:
 def finish(policy: Any) -> None:
     set_precision(policy, policy.precision)
     refuse_mismatched_layers(policy)
-    if hasattr(policy, "action_dist"):
-        policy.action_dist = lean(policy.action_dist)
     for module in policy.modules():
         if hasattr(module, "optimizer"):
             _fuse(module.optimizer)
@@ -98,8 +103,10 @@ def _choose_torso(policy: OurPolicy, kwargs: dict[str, Any]) -> None:
     if variant := torso_kwargs.pop("variant", None) or policy.variant:
         torso_kwargs["variant"] = variant
     if "features_extractor_class" in kwargs:
-        _check_named(kwargs["features_extractor_class"], space, variant)
-    elif isinstance(space, spaces.Dict):
+        return _check_named(kwargs["features_extractor_class"], variant)
+    if not is_loading():
+        check_not_stacked_frames(space)
+    if isinstance(space, spaces.Dict):
         kwargs["features_extractor_class"] = TunedCombinedExtractor
         if not variant and (missed := flattened_images(space, normalized)):
             warnings.warn(missed, stacklevel=4)
@@ -111,7 +118,7 @@ def _choose_torso(policy: OurPolicy, kwargs: dict[str, Any]) -> None:
         check_not_misshapen_image(space)
 
 
-def _check_named(extractor: Any, space: spaces.Space, variant: str | None) -> None:
+def _check_named(extractor: Any, variant: str | None) -> None:
     if isinstance(extractor, str):
         raise InputError(f"features_extractor_class must be the class itself, not the text {extractor!r}. Import it.")
     if variant in VARIANTS and not issubclass(extractor, SelfAttentionCNN | TunedCombinedExtractor):
@@ -119,8 +126,20 @@ def _check_named(extractor: Any, space: spaces.Space, variant: str | None) -> No
             f"features_extractor_class={extractor.__name__} would replace the self-attention that was asked for. "
             "Leave it out, or use 'asf' or 'baseline', which work over any extractor."
         )
-    if extractor is NatureCNN:
-        check_channels_first(space)
+
+
+def _pass_on_axes(kwargs: dict[str, Any], channels_first: ChannelsFirst) -> None:
+    """Our extractors take ``channels_first``. With any other, it only tells the tools how to draw the observation."""
+    space, extractor = kwargs["observation_space"], kwargs.get("features_extractor_class", object)
+    stated = {
+        key: image_layout(parts_of(space)[key], first) for key, first in channels_first_by_key(space, channels_first).items()
+    }
+    if stated and isinstance(extractor, type) and issubclass(extractor, TunedCNN | TunedCombinedExtractor | TokenTorso):
+        kwargs["features_extractor_kwargs"]["channels_first"] = channels_first
+    if extractor is NatureCNN and is_image(space):
+        layout = stated.get(None) or settled_layout(space)
+        if layout and layout.axes != "CHW":
+            raise InputError(f"NatureCNN cannot read an image of shape {space.shape} with its channels last. {CHANNELS_FIRST}")
 
 
 def _fuse(optimizer: Any) -> None:

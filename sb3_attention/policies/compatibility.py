@@ -25,10 +25,10 @@ def check_options(algorithm: Algorithm, policy_kwargs: dict[str, Any]) -> None:
         raise InputError(f"{algorithm.class_name}'s second derivatives need precision='fp32'. PPO can use 'bf16'.")
 
 
-def _builder() -> BaseAlgorithm | None:
+def building_algorithm() -> BaseAlgorithm | None:
     """
     SB3 does not tell a policy its algorithm or environment. Without this look at the call stack, a wrong pair would end
-    in an AttributeError, or silently drop a loss term or spoil the padding. Nothing but these refusals depends on it.
+    in an AttributeError, or silently drop a loss term, spoil the padding or misread an observation's axes.
     """
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "_setup_model":
@@ -39,7 +39,7 @@ def _builder() -> BaseAlgorithm | None:
 
 def check_not_normalised(keys: list[str | None]) -> None:
     """Refuse an environment that normalises these parts of the observation. ``None`` is all of it."""
-    builder = _builder()
+    builder = building_algorithm()
     if not keys or builder is None or builder.env is None:
         return
     why = "would turn rows of zeros into other values and scale each row apart, which spoils entities and masks"
@@ -57,7 +57,7 @@ def check_not_normalised(keys: list[str | None]) -> None:
 
 def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
     """Check a policy against the algorithm that is building it, if one is."""
-    builder = _builder()
+    builder = building_algorithm()
     if builder is None or builder.policy_class is not type(policy):
         return
     try:

@@ -13,6 +13,7 @@ from stable_baselines3.td3 import policies as td3
 from torch import nn
 
 from sb3_attention.policies import focus, queries
+from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
 from sb3_attention.policies.rows import RowLayers, by_rows, network_kwargs
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
@@ -71,6 +72,7 @@ class _SAC(sac.SACPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -160,6 +162,7 @@ class _TQC(tqc.TQCPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -244,6 +247,7 @@ class _TD3(td3.TD3Policy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))

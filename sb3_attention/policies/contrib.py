@@ -12,8 +12,9 @@ from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
 from sb3_attention.policies import on_policy, queries
+from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
-from sb3_attention.policies.distributions import without_waiting
+from sb3_attention.policies.distributions import action_distribution, without_waiting
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 
@@ -54,6 +55,7 @@ class _Maskable(MaskableActorCriticPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -61,6 +63,9 @@ class _Maskable(MaskableActorCriticPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return self.arguments | {"lr_schedule": self._dummy_schedule}
+
+    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
+        return action_distribution(self, latent_pi, super()._get_action_dist_from_latent)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)
@@ -150,6 +155,7 @@ class _Recurrent(RecurrentActorCriticPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -157,6 +163,9 @@ class _Recurrent(RecurrentActorCriticPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return self.arguments | {"lr_schedule": self._dummy_schedule}
+
+    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
+        return action_distribution(self, latent_pi, super()._get_action_dist_from_latent)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)

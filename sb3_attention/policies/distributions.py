@@ -1,12 +1,12 @@
 """
-SB3's action distributions without torch's validation, each check of which makes the host wait for the device.
+Setting up SB3's action distributions without torch's validation, each check of which makes the host wait for the device.
 
 They give the same numbers, and the same samples for a seed. One check for NaN takes the place of all the others.
 """
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch as th
@@ -16,6 +16,13 @@ from torch.distributions import Bernoulli, Categorical, Normal
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn.watching import is_transformed
+from sb3_attention.policies import migrations
+
+
+def __getattr__(name: str) -> type:
+    if name not in migrations.DISTRIBUTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return migrations.DISTRIBUTIONS[name]
 
 
 def refuse_nan(values: th.Tensor) -> None:
@@ -26,13 +33,10 @@ def refuse_nan(values: th.Tensor) -> None:
         )
 
 
-class _Checked:
-    #: Whether the check may wait for a GPU. On a CPU it costs nothing, and always runs.
-    may_wait = True
-
-    def _check(self, values: th.Tensor) -> None:
-        if self.may_wait or values.is_cpu:
-            refuse_nan(values)
+def _check(distribution: Any, values: th.Tensor) -> None:
+    """On a CPU it costs nothing, and always runs."""
+    if getattr(distribution, "may_wait", True) or values.is_cpu:
+        refuse_nan(values)
 
 
 @contextlib.contextmanager
@@ -45,95 +49,61 @@ def without_waiting(distribution: Any) -> Iterator[None]:
         distribution.may_wait = before
 
 
-def _race(probabilities: th.Tensor) -> th.Tensor:
-    """How ``torch.multinomial`` draws one sample, less its checks."""
-    return (probabilities / th.empty_like(probabilities).exponential_()).argmax(dim=-1)
+class _UncheckedCategorical(Categorical):
+    def sample(self, sample_shape: Any = ()) -> th.Tensor:
+        if sample_shape:
+            return super().sample(sample_shape)
+        # How `torch.multinomial` draws one sample, less its checks.
+        return (self.probs / th.empty_like(self.probs).exponential_()).argmax(dim=-1)
 
 
-class _Categorical(_Checked, sb3.CategoricalDistribution):
-    def proba_distribution(self, action_logits: th.Tensor) -> "_Categorical":
-        self.distribution = Categorical(logits=action_logits, validate_args=False)
-        self._check(self.distribution.logits)
-        return self
-
-    def sample(self) -> th.Tensor:
-        return _race(self.distribution.probs)
-
-
-class _MultiCategorical(_Checked, sb3.MultiCategoricalDistribution):
-    def proba_distribution(self, action_logits: th.Tensor) -> "_MultiCategorical":
-        self.distribution = [
-            Categorical(logits=part, validate_args=False) for part in action_logits.split(list(self.action_dims), dim=1)
-        ]
-        self._check(action_logits.softmax(dim=1))
-        return self
-
-    def sample(self) -> th.Tensor:
-        return th.stack([_race(part.probs) for part in self.distribution], dim=1)
-
-
-class _Bernoulli(_Checked, sb3.BernoulliDistribution):
-    def proba_distribution(self, action_logits: th.Tensor) -> "_Bernoulli":
-        self.distribution = Bernoulli(logits=action_logits, validate_args=False)
-        self._check(action_logits.abs())
-        return self
-
-    def sample(self) -> th.Tensor:
-        # On a GPU, a NaN here would end the process without a word of why.
-        return th.bernoulli(self.distribution.probs.detach().nan_to_num())
-
-
-class _Gaussian(_Checked, sb3.DiagGaussianDistribution):
-    def proba_distribution(self, mean_actions: th.Tensor, log_std: th.Tensor) -> "_Gaussian":
-        self.distribution = Normal(mean_actions, th.ones_like(mean_actions) * log_std.exp(), validate_args=False)
-        self._check((mean_actions * log_std).abs())
-        return self
-
-    def sample(self) -> th.Tensor:
-        # A simulator may hang on a NaN before the update finds it.
-        return self.distribution.rsample().nan_to_num()
-
-
-class _MaskableCategorical(_Checked, maskable.MaskableCategoricalDistribution):
-    def proba_distribution(self, action_logits: th.Tensor) -> "_MaskableCategorical":
-        self.distribution = maskable.MaskableCategorical(logits=action_logits.view(-1, self.action_dim), validate_args=False)
-        self._check(self.distribution.logits)
-        return self
-
-    def sample(self) -> th.Tensor:
-        return _race(self.distribution.probs)
-
-
-class _MaskableMultiCategorical(_Checked, maskable.MaskableMultiCategoricalDistribution):
-    def proba_distribution(self, action_logits: th.Tensor) -> "_MaskableMultiCategorical":
-        parts = action_logits.view(-1, sum(self.action_dims)).split(list(self.action_dims), dim=1)
-        self.distributions = [maskable.MaskableCategorical(logits=part, validate_args=False) for part in parts]
-        self._check(action_logits.softmax(dim=1))
-        return self
-
-    def sample(self) -> th.Tensor:
-        return th.stack([_race(part.probs) for part in self.distributions], dim=1)
-
-
-class _MaskableBernoulli(_MaskableMultiCategorical, maskable.MaskableBernoulliDistribution):
+class _UncheckedMaskable(_UncheckedCategorical, maskable.MaskableCategorical):
     pass
 
 
-def lean(distribution: Any) -> Any:
-    """Ours in place of SB3's. gSDE's, or one of the user's own, stays."""
-    match type(distribution):
+class _UncheckedBernoulli(Bernoulli):
+    def sample(self, sample_shape: Any = ()) -> th.Tensor:
+        # On a GPU, a NaN here would end the process without a word of why.
+        return th.bernoulli(self.probs.detach().nan_to_num().expand(*sample_shape, *self.batch_shape))
+
+
+class _UncheckedNormal(Normal):
+    def rsample(self, sample_shape: Any = ()) -> th.Tensor:
+        # A simulator may hang on a NaN before the update finds it.
+        return super().rsample(sample_shape).nan_to_num()
+
+
+def action_distribution(policy: Any, latent: th.Tensor, sb3_distribution: Callable[[th.Tensor], Any]) -> Any:
+    """
+    The policy's ``action_dist``, set up for this latent. It is of SB3's own class, as ``kl_divergence`` demands.
+
+    :param sb3_distribution: SB3's way to do this, which serves gSDE and a user's own distribution.
+    """
+    own = policy.action_dist
+    match type(own):
         case sb3.CategoricalDistribution:
-            return _Categorical(distribution.action_dim)
-        case sb3.MultiCategoricalDistribution:
-            return _MultiCategorical(distribution.action_dims)
-        case sb3.BernoulliDistribution:
-            return _Bernoulli(distribution.action_dims)
-        case sb3.DiagGaussianDistribution:
-            return _Gaussian(distribution.action_dim)
+            own.distribution = _UncheckedCategorical(logits=policy.action_net(latent), validate_args=False)
+            _check(own, own.distribution.logits)
         case maskable.MaskableCategoricalDistribution:
-            return _MaskableCategorical(distribution.action_dim)
-        case maskable.MaskableMultiCategoricalDistribution:
-            return _MaskableMultiCategorical(distribution.action_dims)
-        case maskable.MaskableBernoulliDistribution:
-            return _MaskableBernoulli(len(distribution.action_dims))
-    return distribution
+            logits = policy.action_net(latent).view(-1, own.action_dim)
+            own.distribution = _UncheckedMaskable(logits=logits, validate_args=False)
+            _check(own, own.distribution.logits)
+        case sb3.MultiCategoricalDistribution:
+            own.distribution = _choices(own, policy.action_net(latent), _UncheckedCategorical)
+        case maskable.MaskableMultiCategoricalDistribution | maskable.MaskableBernoulliDistribution:
+            own.distributions = _choices(own, policy.action_net(latent).view(-1, sum(own.action_dims)), _UncheckedMaskable)
+        case sb3.BernoulliDistribution:
+            own.distribution = _UncheckedBernoulli(logits=policy.action_net(latent), validate_args=False)
+            _check(own, own.distribution.logits.abs())
+        case sb3.DiagGaussianDistribution:
+            means = policy.action_net(latent)
+            own.distribution = _UncheckedNormal(means, th.ones_like(means) * policy.log_std.exp(), validate_args=False)
+            _check(own, (means * policy.log_std).abs())
+        case _:
+            return sb3_distribution(latent)
+    return own
+
+
+def _choices(distribution: Any, logits: th.Tensor, choice: type[Categorical]) -> list[Categorical]:
+    _check(distribution, logits.softmax(dim=1))
+    return [choice(logits=part, validate_args=False) for part in logits.split(list(distribution.action_dims), dim=1)]

@@ -1,5 +1,6 @@
 """The options that every ASF policy takes, and the layers that they describe."""
 
+import math
 import warnings
 from typing import Any
 
@@ -9,9 +10,12 @@ from torch import nn
 from sb3_attention.errors import InputError
 from sb3_attention.nn import FocusLayers
 from sb3_attention.policies.extractors import TunedCNN
+from sb3_attention.policies.migrations import is_loading
 from sb3_attention.policies.spaces import image_keys, is_image
 
 OPTIONS = ("per_action", "gate_over", "gate_activation", "diversity_coef")
+#: 1 GB in float32, and four times that under Adam. Frames of 256x256 need a third of it.
+MAX_GATE_WEIGHTS = 250_000_000
 
 
 def settle(policy: Any, kwargs: dict[str, Any], own_torso: bool, critic_arch: list[int]) -> None:
@@ -75,4 +79,22 @@ def layers(policy: Any, extractor: BaseFeaturesExtractor, kwargs: dict[str, Any]
         assert isinstance(extractor, TunedCNN)
         channels, height, width = extractor.map_shape
         shape = [height * width, channels]
+    if not is_loading():
+        _check_size(shape, policy.per_action)
     return FocusLayers(shape, policy.n_outputs, net_arch, policy.activation_fn, policy.gate_activation, policy.per_action)
+
+
+def _check_size(shape: list[int], per_action: bool) -> None:
+    """A gate has a weight from every feature to every place that it gates. Over a map, it reads an action's embedding too."""
+    over_map = len(shape) == 2
+    weights = math.prod(shape) * shape[0] * (2 if over_map and per_action else 1)
+    if weights > MAX_GATE_WEIGHTS:
+        remedy = (
+            "Shrink the image, as ResizeObservation does, or pass gate_over='features'."
+            if over_map
+            else "Give an image three axes, so that it gets convolutions, or name an extractor that leaves fewer features."
+        )
+        raise InputError(
+            f"A gate over {shape[0]:,} {'positions' if over_map else 'features'} would take {4 * weights / 1e9:.1f} GB, "
+            f"and the limit is {4 * MAX_GATE_WEIGHTS / 1e9:.0f} GB. {remedy}"
+        )

@@ -24,7 +24,7 @@ def _reads_pixels(policy: Any, obs: PyTorchObs, extractor: Any) -> bool:
 
 
 def _scales_pixels(extractor: Any) -> bool:
-    if is_watched(extractor):
+    if is_watched(extractor) or "forward" in vars(extractor):
         return False
     if type(extractor) in (TokenTorso, TokenAttention):
         return extractor.whole is not None and _scales_pixels(extractor.whole)

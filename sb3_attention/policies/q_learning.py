@@ -10,6 +10,7 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
 from sb3_attention.policies import focus, queries
+from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
 from sb3_attention.policies.rows import RowLayers, by_rows, network_kwargs
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
@@ -50,6 +51,7 @@ class _DQN(DQNPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))
@@ -126,6 +128,7 @@ class _QRDQN(QRDQNPolicy):
         n_layers: int | None = None,
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
+        channels_first: ChannelsFirst = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**prepare(self, locals()))

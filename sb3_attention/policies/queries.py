@@ -12,8 +12,8 @@ from torch import nn
 from sb3_attention.errors import InputError
 from sb3_attention.nn.grid import MAX_SIDE
 from sb3_attention.nn.queries import ExtraQuery, PointerLayers, QueryLayers
-from sb3_attention.nn.watching import is_watched
-from sb3_attention.policies.spaces import describe, is_grid, is_image, parts_of
+from sb3_attention.nn.watching import is_plain
+from sb3_attention.policies.spaces import describe, is_image, is_large, parts_of
 from sb3_attention.policies.tokens import TokenAttention, TokenTorso
 from sb3_attention.registry import QUERY_OPTIONS
 
@@ -103,20 +103,21 @@ class SharedLayers(MlpExtractor):
     value_net: Any
 
     def forward(self, features: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        if is_watched(self.policy_net):
+        if not (is_plain(self.policy_net, QueryLayers) and is_plain(self.value_net, ExtraQuery)):
             return self.forward_actor(features), self.forward_critic(features)
         rows = self.policy_net.answers(features, self.policy_net, self.value_net)
         return rows[:, :-1], rows[:, -1]
 
     def forward_critic(self, features: th.Tensor) -> th.Tensor:
-        return self.policy_net.answers(features, self.value_net)[:, 0]
+        return self.value_net(features, layers=self.policy_net)
 
 
 def hidden_layers(policy: Any) -> MlpExtractor:
     """An on-policy actor, whose latent is [B, actions, H], and its critic."""
     arch = policy.net_arch if isinstance(policy.net_arch, dict) else {"pi": policy.net_arch, "vf": policy.net_arch}
     pi, vf, torso = arch.get("pi", []), arch.get("vf", []), policy.features_extractor
-    has_frames = any(is_image(part) and not is_grid(part) for part in parts_of(policy.observation_space).values())
+    large = [key for key, part in parts_of(policy.observation_space).items() if is_large(part)]
+    has_frames = any(not getattr(torso.reader(key), "reads_grid", False) for key in large)
     shares = has_frames and policy.share_features_extractor and pi == vf and not policy.pointer
     hidden: Any = (SharedLayers if shares else MlpExtractor)(policy.features_dim, [], policy.activation_fn, policy.device)
     hidden.policy_net = actor = layers(policy, torso, {"net_arch": pi})

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch as th
@@ -20,21 +20,36 @@ CHANNELS_FIRST = (
 )
 
 
+class ImageLayout(NamedTuple):
+    """
+    How a network reads an image or a grid. ``axes.py`` decides it.
+
+    :param axes: Channels, height and width, in the order in which the policy gets them.
+    :param is_grid: Whether it gets the grid's convolutions in place of the Atari torso's.
+    """
+
+    axes: Layout
+    is_grid: bool
+
+
 def is_channels_first(space: spaces.Box) -> bool:
-    """SB3 puts the channels of pixels first, but leaves other images as they come. A narrow last axis is channels."""
+    """The guess of earlier releases, for their saved models."""
     return is_image_space(space) or space.shape[2] >= min(space.shape[0], MIN_SIDE)
 
 
-def image_shape(space: spaces.Box) -> tuple[int, ...]:
-    """Channels, height and width."""
-    return space.shape if is_channels_first(space) else (space.shape[2], *space.shape[:2])
+def count_axes(space: spaces.Space) -> int:
+    """SB3 hands a discrete observation over one-hot, so that has none of its own."""
+    return len(space.shape or ()) if isinstance(space, spaces.Box | spaces.MultiBinary) else 0
+
+
+def is_large(space: spaces.Space) -> bool:
+    """Whether it has three axes, and with its channels at one end or the other is large enough for the Atari torso."""
+    return isinstance(space, spaces.Box) and len(space.shape) == 3 and min(space.shape[1], max(space.shape[::2])) >= MIN_SIDE
 
 
 def is_image(space: spaces.Space, normalized_image: bool = False) -> bool:
-    """Whether SB3 calls it an image, or it has three axes and is large enough to be one."""
-    if not isinstance(space, spaces.Box) or len(space.shape) != 3:
-        return False
-    return is_image_space(space, normalized_image=normalized_image) or min(image_shape(space)[1:]) >= MIN_SIDE
+    """Whether SB3 calls it an image, or it is large enough to be one."""
+    return is_image_space(space, normalized_image=normalized_image) or is_large(space)
 
 
 def image_keys(space: spaces.Space, normalized_image: bool = False) -> list[str]:
@@ -51,25 +66,9 @@ def parts_of(space: spaces.Space) -> dict[Any, Any]:
 
 def is_grid(space: spaces.Space) -> bool:
     """Whether it could be a map, but is too small for the Atari torso."""
-    shape = space.shape or ()
-    if not isinstance(space, spaces.Box | spaces.MultiBinary) or len(shape) not in (2, 3):
-        return False
-    if len(shape) == 2:
-        return min(shape) < MIN_SIDE
-    return isinstance(space, spaces.MultiBinary) or min(image_shape(space)[1:]) < MIN_SIDE
-
-
-def grid_axes(space: spaces.Space, normalized_image: bool = False) -> Layout:
-    """Beside a square, the odd axis is the channels. Otherwise the shorter end is. In a cube they come last, as in MinAtar."""
-    if len(shape := space.shape or ()) == 2:
-        return "HW"
-    first, middle, last = shape
-    if is_image_space(space):
-        # SB3 has moved the last axis to the front unless the first was shortest, which is wrong for many channels.
-        return "HWC" if first == middle != last else "WCH" if first == last != middle else "CHW"
-    if first == middle == last:
-        return "CHW" if normalized_image else "HWC"
-    return "CHW" if middle == last or (first != middle and first <= last) else "HWC"
+    if count_axes(space) == 2:
+        return min(space.shape or ()) < MIN_SIDE
+    return count_axes(space) == 3 and not is_large(space)
 
 
 def to_channels_first(images: th.Tensor, axes: Layout) -> th.Tensor:
@@ -90,12 +89,6 @@ def check_image(space: spaces.Space) -> None:
             "Use 'action-queries', 'asf', 'state-attention' or 'baseline', which also take vectors. "
             "If a wrapper flattens a grid, as the zoo's MiniGrid entry does, leave it out: see -conf action-queries."
         )
-
-
-def check_channels_first(space: spaces.Space) -> None:
-    """For code that reads an image's first axis as its channels."""
-    if isinstance(space, spaces.Box) and is_image(space) and not is_channels_first(space):
-        raise InputError(f"The image of shape {space.shape} has its channels last. {CHANNELS_FIRST}")
 
 
 def flattened_images(space: spaces.Dict, normalized_image: bool = False) -> str:
@@ -123,11 +116,23 @@ def attended_keys(space: spaces.Dict, normalized_image: bool = False) -> list[st
 
 def check_not_misshapen_image(space: spaces.Space) -> None:
     """Refuse pixels on two or four axes, which SB3 would take for a huge unscaled vector."""
-    is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 4)
-    if is_bytes and sum(side >= MIN_SIDE for side in space.shape or ()) >= 2:
+    if space.dtype == np.uint8 and count_axes(space) in (2, 4):
+        _refuse_frames(space)
+
+
+def check_not_stacked_frames(space: spaces.Space) -> None:
+    """Refuse frames on an axis of their own, as Gymnasium's ``FrameStackObservation`` gives, of any type and in any key."""
+    for part in parts_of(space).values():
+        if count_axes(part) > 3:
+            _refuse_frames(part)
+
+
+def _refuse_frames(space: spaces.Space) -> None:
+    if isinstance(space, spaces.Box) and sum(side >= MIN_SIDE for side in space.shape) >= 2:
         raise InputError(
             f"The observation looks like an image, but its shape {space.shape} does not have three axes. Give it one axis "
-            "of channels: keep_dim=True in GrayscaleObservation, and SB3's VecFrameStack to stack frames."
+            "of channels: keep_dim=True in GrayscaleObservation, and SB3's VecFrameStack in place of FrameStackObservation "
+            "to stack frames. If it is no image, Gymnasium's FlattenObservation makes it a vector."
         )
 
 

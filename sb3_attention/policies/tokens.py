@@ -13,10 +13,11 @@ from torch import nn
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.nn.queries import QueryLayers
 from sb3_attention.nn.tokens import KINDS, TokenSet
+from sb3_attention.policies.axes import ChannelsFirst, channels_first_by_key
 from sb3_attention.policies.compatibility import check_not_normalised
 from sb3_attention.policies.extractors import GridCNN, TunedCNN
 from sb3_attention.policies.loading import refuse_mismatched_layers
-from sb3_attention.policies.spaces import check_not_misshapen_image, describe, parts_of
+from sb3_attention.policies.spaces import check_not_misshapen_image, count_axes, describe, parts_of
 
 Tokens = str | dict[str, str] | None
 MaskKey = str | dict[str, str] | None
@@ -38,12 +39,14 @@ class TokenTorso(BaseFeaturesExtractor):
         mask_key: MaskKey = None,
         ego_row: EgoRow = None,
         normalized_image: bool = False,
+        channels_first: ChannelsFirst = None,
     ) -> None:
         parts = parts_of(observation_space)
         kinds, masks = _kinds(parts, tokens, mask_key)
         tables = [key for key, kind in kinds.items() if kind in _TABLES]
         egos = _by_table("ego_row", ego_row, tables)
-        readers = {key: _reader(part, kinds.get(key), normalized_image) for key, part in parts.items()}
+        stated = channels_first_by_key(observation_space, channels_first)
+        readers = {key: _reader(part, kinds.get(key), normalized_image, stated.get(key)) for key, part in parts.items()}
         starts, size = {}, 0
         for key, reader in readers.items():
             starts[key] = size
@@ -68,9 +71,12 @@ class TokenTorso(BaseFeaturesExtractor):
         assert self.extractors is not None
         return th.cat([read(observations[key]) for key, read in self.extractors.items()], dim=1)
 
+    def reader(self, key: str | None) -> nn.Module | None:
+        return self.whole if self.extractors is None else self.extractors[str(key)]
+
     def keeps_cells(self, key: str | None) -> bool:
         """Whether a key's tokens are its own rows or cells, and not the positions of a smaller map."""
-        reader = self.whole if self.extractors is None else self.extractors[str(key)]
+        reader = self.reader(key)
         return not isinstance(reader, TunedCNN) or all(getattr(each, "stride", (1, 1)) == (1, 1) for each in reader.cnn)
 
     def takes(self, space: spaces.Space) -> bool:
@@ -102,10 +108,11 @@ class TokenAttention(TokenTorso):
         ego_row: EgoRow = None,
         mask_key: MaskKey = None,
         normalized_image: bool = False,
+        channels_first: ChannelsFirst = None,
     ) -> None:
         if n_queries < 1:
             raise InputError(f"n_queries must be at least 1, not {n_queries}.")
-        super().__init__(observation_space, tokens, mask_key, ego_row, normalized_image)
+        super().__init__(observation_space, tokens, mask_key, ego_row, normalized_image, channels_first)
         self.gather = QueryLayers(self.sets, n_queries, [], nn.Tanh, width, n_heads, n_layers, asker="query")
         self._features_dim = n_queries * width
 
@@ -118,11 +125,6 @@ class _Flat(nn.Flatten):
 
     def forward(self, input: th.Tensor) -> th.Tensor:
         return input.reshape(input.shape[0], -1)
-
-
-def _axes(space: spaces.Space) -> int:
-    """SB3 hands a discrete observation over one-hot, as one axis."""
-    return len(space.shape or ()) if isinstance(space, spaces.Box | spaces.MultiBinary) else 0
 
 
 def _kinds(parts: dict[Any, spaces.Space], tokens: Tokens, mask_key: MaskKey) -> tuple[dict[Any, str], dict[Any, str]]:
@@ -142,7 +144,9 @@ def _kinds(parts: dict[Any, spaces.Space], tokens: Tokens, mask_key: MaskKey) ->
         chosen = {}
     else:
         # One word for a Dict goes to the keys that it can describe. If there are none, the first is refused below.
-        able = [key for key, part in read.items() if _can_give(part, tokens) and (tokens != "positions" or _axes(part) == 3)]
+        able = [
+            key for key, part in read.items() if _can_give(part, tokens) and (tokens != "positions" or count_axes(part) == 3)
+        ]
         chosen = dict.fromkeys(able or list(read)[:1], tokens)
     for key, kind in chosen.items():
         if kind not in KINDS:
@@ -157,16 +161,16 @@ def _kinds(parts: dict[Any, spaces.Space], tokens: Tokens, mask_key: MaskKey) ->
 
 
 def _can_give(space: spaces.Space, kind: Any) -> bool:
-    return _axes(space) > 0 if kind == "features" else _axes(space) in ((2, 3) if kind == "positions" else (2,))
+    return count_axes(space) > 0 if kind == "features" else count_axes(space) in ((2, 3) if kind == "positions" else (2,))
 
 
 def _default_kind(key: str | None, space: spaces.Space) -> str:
     check_not_misshapen_image(space)
-    if _axes(space) > 3:
+    if count_axes(space) > 3:
         raise InputError(
             f"No kind of token suits {_called(key)}, {describe(space)}. Reshape it to [rows, numbers] or an image."
         )
-    return ("whole", "features", "rows", "positions")[_axes(space)]
+    return ("whole", "features", "rows", "positions")[count_axes(space)]
 
 
 def _called(key: str | None) -> str:
@@ -186,17 +190,17 @@ def _by_table(argument: str, value: Any, tables: list[Any]) -> dict[Any, Any]:
 
 
 def _check_table(key: str | None, count: int, mask: spaces.Space | None, ego_row: Any) -> None:
-    if mask is not None and (not _axes(mask) or mask.shape not in ((count,), (count, 1))):
+    if mask is not None and (not count_axes(mask) or mask.shape not in ((count,), (count, 1))):
         raise InputError(f"The mask needs a number for each of the {count} rows of {key!r}, but it is {describe(mask)}.")
     is_index = isinstance(ego_row, int | np.integer) and not isinstance(ego_row, bool)
     if ego_row is not None and not (is_index and -count <= ego_row < count):
         raise InputError(f"ego_row is the index of one of the {count} rows, such as 0 or -1, and not {ego_row!r}.")
 
 
-def _reader(space: spaces.Space, kind: str | None, normalized_image: bool) -> nn.Module:
+def _reader(space: spaces.Space, kind: str | None, normalized_image: bool, channels_first: bool | None) -> nn.Module:
     if kind != "positions":
         return _Flat()
-    return (GridCNN if _axes(space) == 2 else TunedCNN)(space, None, normalized_image)
+    return (GridCNN if count_axes(space) == 2 else TunedCNN)(space, None, normalized_image, channels_first)
 
 
 def _layout(space: spaces.Space, kind: str, reader: nn.Module) -> tuple[tuple[int, ...], int]:

@@ -17,6 +17,7 @@ import sb3_attention
 from sb3_attention.errors import InputError
 from sb3_attention.policies.actor_critic import BaselinePolicy
 from sb3_attention.policies.extractors import VARIANTS, TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.migrations import as_saved
 from sb3_attention.policies.spaces import check_fit
 from sb3_attention.registry import Network, find_network
 
@@ -63,7 +64,8 @@ def add_attention(model: Model, name: str, env: GymEnv | str | None = None) -> M
         check_fit(getattr(model, key), space, key.replace("_space", "s"))
     new = type(model).load(saved, env=env, device=model.device, custom_objects=spaces)
     new.policy_class, new.policy_kwargs = getattr(sb3_attention, network.class_name), kwargs
-    new._setup_model()
+    with as_saved():
+        new._setup_model()
     weights = _gated_weights(model.policy, new.policy) if network.gate else model.policy.state_dict()
     start = new.policy.state_dict()
     # What is left at its start is the attention, which adds zero.

@@ -5,15 +5,14 @@ from typing import Any
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, is_vecenv_wrapped
 from torch import nn
 
 from sb3_attention.errors import InputError
+from sb3_attention.policies.axes import settled_layout
 from sb3_attention.policies.resolve import users_class
-from sb3_attention.policies.spaces import is_channels_first
-
-# A last axis of more than this is not taken for channels: RGB in a stack of four frames.
-_MOST_CHANNELS = 12
+from sb3_attention.policies.spaces import count_axes, parts_of
 
 
 def try_building(algorithm: type[BaseAlgorithm], env: VecEnv, hyperparams: dict[str, Any]) -> BaseAlgorithm:
@@ -42,17 +41,16 @@ def misread_image(model: BaseAlgorithm) -> str | None:
     """A warning if a user's convolutions seem to run across a channels-last image. With padding, that raises nothing."""
     shape, own = _channels_last_floats(model.observation_space), users_class(model.policy)
     first = next((layer for layer in model.policy.modules() if isinstance(layer, nn.Conv2d)), None)
-    if shape and own and first and model.env and first.in_channels == shape[0] != shape[2]:
+    is_stated = model.policy_kwargs.get("channels_first") is not None
+    if shape and own and first and model.env and not is_stated and first.in_channels == shape[0] != shape[2]:
         return f"Warning: {own.__name__} seems to take the image's {shape[0]} rows for channels. {_advice(shape, model.env)}"
     return None
 
 
 def _channels_last_floats(space: spaces.Space) -> tuple[int, ...] | None:
     """The shape of an image that SB3 leaves with its channels last, if the observation has one."""
-    for part in space.spaces.values() if isinstance(space, spaces.Dict) else [space]:
-        if not isinstance(part, spaces.Box) or len(part.shape) != 3:
-            continue
-        if not is_channels_first(part) and part.shape[2] <= _MOST_CHANNELS:
+    for part in parts_of(space).values():
+        if count_axes(part) == 3 and not is_image_space(part) and (layout := settled_layout(part)) and layout.axes == "HWC":
             return part.shape
     return None
 

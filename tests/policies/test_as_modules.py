@@ -1,19 +1,22 @@
 """Whatever torch can do to SB3's `CnnPolicy`, it can do to ours."""
 
+import copy
 import inspect
 
 import pytest
 import torch as th
 from captum.attr import DeepLift
+from gymnasium import spaces
 from stable_baselines3 import PPO
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 import sb3_attention
 from sb3_attention import ExportablePolicy
+from sb3_attention.policies.heads import heads_of
 from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests.envs import Noise, batch, floats, pixels
-from tests.policies.helpers import algorithm_class, assert_trains, outputs, small_ppo
+from tests.policies.helpers import algorithm_class, assert_trains, outputs, small_model, small_ppo
 
 CASES = [("baseline", pixels()), ("sadn", pixels()), ("san-asf", pixels()), ("asf", floats()), ("state-attention", floats())]
 IMAGES = th.as_tensor(batch(pixels()))
@@ -48,6 +51,82 @@ def test_every_layers_hooks_fire_and_change_nothing(name, space):
             sum(each.sum() for each in policy.evaluate_actions(obs, th.zeros(4))).backward()
             th.testing.assert_close(outputs(policy), expected, atol=1e-4, rtol=1e-4)
         assert fired == ["back"] and len(seen_by_hooks(policy, path)) == 1, path
+
+
+TREES = [
+    *((name, pixels(1, 36, 36), {}) for name in ("sadn", "san-asf", "action-queries")),
+    ("san", spaces.Dict(a=pixels(3, 4, 4), b=floats()), {}),
+    ("action-queries", floats(2, 3), dict(pointer=True, tokens="entities")),
+]
+
+
+@pytest.mark.parametrize("name, space, options", TREES)
+def test_a_hook_on_any_one_module_fires(name, space, options):
+    policy = small_ppo(name, space, **options).policy
+    expected = outputs(policy)
+    for path, module in policy.named_modules():
+        if not isinstance(module, nn.ModuleDict | nn.ModuleList):
+            fired = []
+            with module.register_forward_hook(lambda *_, fired=fired: fired.append(True)):
+                th.testing.assert_close(outputs(policy), expected, atol=1e-4, rtol=1e-4)
+            assert fired, path
+
+
+@pytest.mark.parametrize("algo, part", [("dqn", "q_net"), ("qrdqn", "quantile_net"), ("sac", "actor"), ("td3", "actor")])
+@pytest.mark.parametrize("name", ["san-asf", "action-queries"])
+def test_every_module_of_an_off_policy_network_runs(algo, part, name):
+    network, fired = getattr(small_model(algo, name, pixels(1, 36, 36), net_arch=[4]).policy, part), set()
+    with nn.modules.module.register_module_forward_hook(lambda module, *_: fired.add(module)):
+        network(th.as_tensor(batch(pixels(1, 36, 36))))
+    assert all(isinstance(module, nn.ModuleDict | nn.ModuleList) for module in set(network.modules()) - fired)
+
+
+def test_the_critics_query_over_an_image_can_be_pruned():
+    model = small_ppo("action-queries")
+    query = prune.l1_unstructured(model.policy.mlp_extractor.value_net, "queries", 0.5)
+    before = query.queries_orig.clone()
+    model.learn(16)
+    assert th.equal(query.queries_orig != before, query.queries_mask.bool())
+
+
+def reflect_conv1(policy):
+    conv = policy.features_extractor.cnn[0]
+    policy.features_extractor.cnn[0] = nn.Conv2d(conv.in_channels, 32, 8, 4, padding=1, padding_mode="reflect")
+
+
+def group_conv1(policy):
+    policy.features_extractor.cnn[0] = nn.Conv2d(2, 32, 8, 4, groups=2)
+
+
+def widen_keys(policy):
+    policy.features_extractor.attention["conv1"].f2 = nn.Conv2d(32, 16, 3, padding=1)
+
+
+def wrap_forward(policy):
+    for layer in layers(policy).values():
+        layer.forward = lambda x, plain=layer.forward: 0.9 * plain(x)
+
+
+def drop_biases(policy):
+    for layer in layers(policy).values():
+        layer.bias = layer.bias if layer is policy.action_net else None
+
+
+@pytest.mark.parametrize(
+    "name, change",
+    [
+        *(("san", change) for change in (reflect_conv1, group_conv1, widen_keys)),
+        *((name, change) for name in ("san-asf", "action-queries") for change in (wrap_forward, drop_biases)),
+    ],
+)
+def test_a_changed_layer_counts_without_a_hook_as_with_one(name, change):
+    policy = small_ppo(name).policy
+    before = copy.deepcopy(policy)
+    change(policy)
+    with nn.modules.module.register_module_forward_hook(lambda *_: None):
+        expected = heads_of(policy).both(IMAGES)
+    th.testing.assert_close(heads_of(policy).both(IMAGES), expected, atol=1e-6, rtol=1e-4)
+    assert change is drop_biases or not th.allclose(heads_of(before).value(IMAGES), expected[1])
 
 
 def test_a_global_hook_fires_too():

@@ -1,31 +1,43 @@
-"""The lean rollout step, against SB3's own distributions."""
+"""SB3's own distributions, set up without waiting for the device."""
 
 import copy
+import types
 
 import numpy as np
 import pytest
 import torch as th
-from sb3_contrib.common.maskable.distributions import make_masked_proba_distribution
-from stable_baselines3.common.distributions import make_proba_distribution
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.distributions import kl_divergence
+from stable_baselines3.common.policies import ActorCriticPolicy
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sb3_attention.registry import ALGORITHMS, NETWORKS
-from tests.envs import floats, pixels
-from tests.policies.helpers import assert_identical, small_model
+from tests.envs import batch, floats, pixels
+from tests.policies.helpers import ACTIONS, assert_identical, small_model
 
 CASES = [(algo, actions) for algo in ("ppo", "trpo", "maskable_ppo", "ppo_lstm") for actions in ALGORITHMS[algo].actions]
 
 
 @pytest.mark.parametrize("algo, actions", CASES)
 def test_training_is_bit_for_bit_that_with_sb3s_distributions(algo, actions):
-    states = []
-    for make in (None, make_masked_proba_distribution if algo == "maskable_ppo" else make_proba_distribution):
+    states, stock = [], MaskableActorCriticPolicy if algo == "maskable_ppo" else ActorCriticPolicy
+    for is_stock in (False, True):
         model = small_model(algo, "asf", floats(), actions)
-        assert type(model.policy.action_dist).__module__.startswith("sb3_attention")
-        if make:
-            model.policy.action_dist = make(model.action_space)
+        assert type(model.policy.action_dist) is type(stock(floats(), model.action_space, lambda _: 0.1).action_dist)
+        if is_stock:
+            model.policy._get_action_dist_from_latent = types.MethodType(stock._get_action_dist_from_latent, model.policy)
         states.append(copy.deepcopy(model.learn(16).policy.state_dict()))
     assert_identical(*states)
+
+
+@pytest.mark.parametrize("actions", ACTIONS)
+def test_kl_divergence_takes_ours_beside_a_stock_one(actions):
+    ours, obs = small_model("ppo", "baseline", floats(), actions).policy, th.as_tensor(batch(floats()))
+    twin, other = (ActorCriticPolicy(floats(), ACTIONS[actions], lambda _: 0.1, ortho_init=False) for _ in range(2))
+    twin.load_state_dict(ours.state_dict())
+    found, expected = (kl_divergence(other.get_distribution(obs), each.get_distribution(obs)) for each in (ours, twin))
+    assert_identical(found, expected)
+    assert (expected > 0).all()
 
 
 @pytest.mark.parametrize("algo, actions", CASES)

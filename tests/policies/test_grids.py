@@ -19,7 +19,7 @@ MINIGRID, MINATAR = pixels(7, 7, 3), spaces.Box(0, 1, (10, 10, 4), bool)
 GRIDS = [
     MINIGRID,
     MINATAR,
-    spaces.MultiBinary([2, 5, 6]),
+    spaces.MultiBinary([2, 5, 5]),
     spaces.Box(0, 9, (4, 4), np.int64),
     floats(3, 40),
     pixels(1, 2, 2),
@@ -56,8 +56,8 @@ def test_a_grid_that_is_no_pixels_stays_flat_unless_the_torso_is_named(name):
         ((10, 10, 4), (10, 10)),
         ((4, 10, 10), (10, 10)),
         ((8, 8, 12), (8, 8)),
-        ((5, 7, 3), (5, 7)),
-        ((3, 5, 7), (5, 7)),
+        ((5, 7, 1), (5, 7)),
+        ((1, 5, 7), (5, 7)),
         ((4, 6), (4, 6)),
     ],
 )
@@ -78,8 +78,8 @@ def test_a_pointer_needs_a_position_for_each_cell():
         small_ppo("action-queries", floats(15, 15, 2), spaces.Discrete(225), pointer=True)
 
 
-def test_a_cube_has_its_channels_last_as_in_minatar():
-    torso, grid = GridCNN(spaces.Box(0, 1, (10, 10, 10), bool), None), th.zeros(2, 10, 10, 10)
+def test_a_cube_with_its_channels_last_as_in_minatar():
+    torso, grid = GridCNN(spaces.Box(0, 1, (10, 10, 10), bool), None, channels_first=False), th.zeros(2, 10, 10, 10)
     grid[1, 9, 0, 5] = 1
     changed = torso(grid).unflatten(1, (10, 10, -1)).diff(dim=0)[0].any(dim=-1)
     assert changed[9, 0] and not changed[:7].any() and not changed[:, 3:].any()
