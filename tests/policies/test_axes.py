@@ -12,13 +12,23 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, Flatten
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize, VecTransposeImage
 from torch import nn
 
-from sb3_attention import ASFPolicy, BaselinePolicy, GridCNN, SANPolicy, SelfAttentionCNN, TokenAttention, add_attention
+from sb3_attention import (
+    ASFPolicy,
+    BaselinePolicy,
+    GridCNN,
+    SANPolicy,
+    SelfAttentionCNN,
+    TokenAttention,
+    add_attention,
+    load_agent,
+)
 from sb3_attention.policies.axes import image_layout
 from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.migrations import as_saved
 from sb3_attention.policies.model_axes import layout_of
 from sb3_attention.registry import ALGORITHMS
 from sb3_attention.zoo.hyperparams import read_policy_kwargs
+from tests.commands import SHORT, cli, refusal
 from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import assert_identical, outputs, small_model, small_ppo
 
@@ -158,6 +168,16 @@ def test_a_file_may_give_it_as_text(typed, read):
         read_policy_kwargs({"channels_first": "last"}, "sac", "san")
 
 
+@pytest.mark.parametrize("source", ["-params", "-conf"])
+def test_the_zoo_asks_for_it_and_takes_it(source, tmp_path):
+    argv = ["train", "--env", "OpenGrid-v0", "--policy", "san", "-f", tmp_path, *SHORT]
+    (tmp_path / "c.yml").write_text("default: {n_timesteps: 32, policy_kwargs: {channels_first: true}}")
+    if source == "-params":
+        assert "channels_first=True if it has 5 channels" in refusal(*argv)
+    cli(*argv, *(["policy_kwargs:dict(channels_first=True)"] if source == "-params" else ["-conf", tmp_path / "c.yml"]))
+    assert_reads(load_agent(next(tmp_path.glob("*/OpenGrid*")))[0].policy, pixels(5, 4, 2), True)
+
+
 def test_whatever_builds_without_the_argument_is_read_the_same_when_loaded():
     built = 0
     for shape, make in itertools.product(itertools.product([1, 3, 7, 36, 40], repeat=3), (pixels, floats)):
@@ -176,6 +196,13 @@ def test_attention_is_added_to_a_stock_model_on_an_open_shape():
     new = add_attention(model, "san")
     th.testing.assert_close(outputs(new.policy), outputs(model.policy), atol=1e-4, rtol=1e-4)
     assert_identical(outputs(saved_both_ways(new)[0]), outputs(new.policy))
+
+
+def test_added_attention_keeps_the_argument():
+    model = small_ppo("baseline", pixels(5, 4, 2), channels_first=True, **THIN)
+    for new in (add_attention(model, "asf"), add_attention(model, "san", Noise(pixels(5, 4, 2)))):
+        assert_reads(saved_both_ways(new)[0], pixels(5, 4, 2), True)
+        th.testing.assert_close(outputs(new.policy), outputs(model.policy), atol=1e-4, rtol=1e-4)
 
 
 class OwnCNN(BaseFeaturesExtractor):
