@@ -138,7 +138,7 @@ def test_training_goes_on_without_a_bad_graph(spoil, message, left, monkeypatch)
 def test_a_nan_in_a_replayed_update_is_an_error(cuda, monkeypatch):
     policy = graphed().learn(8).policy
     # As on a GPU, where nothing inside a graph looks.
-    monkeypatch.setattr("sb3_attention.policies.distributions._Checked._check", lambda *_: None)
+    monkeypatch.setattr("sb3_attention.policies.distributions._check", lambda *_: None)
     obs, actions = inputs_for(policy)
     with pytest.raises(ValueError, match="NaN"):
         policy.evaluate_actions(obs * th.nan, actions)
