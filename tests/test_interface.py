@@ -7,7 +7,21 @@ import pytest
 
 from tests import interface
 
-RELEASES = [json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("released/*.json"))]
+# Defaults that were changed on purpose. Each has an upgrade step in CHANGELOG.md.
+CHANGED_DEFAULTS = {
+    ("signatures", "sb3_attention.explain.saliency"): ("method='grad-cam'", "method='hires-cam'"),
+    ("flags", "check --episodes"): ("default=10", "default=None"),
+    ("flags", "check --max-steps"): ("default=5000", "default=None"),
+}
+
+
+def as_promised(release):
+    for (part, name), (old, new) in CHANGED_DEFAULTS.items():
+        release[part][name] = [new if word == old else word for word in release[part][name]]
+    return release
+
+
+RELEASES = [as_promised(json.loads(path.read_text())) for path in sorted(Path(__file__).parent.glob("released/*.json"))]
 
 
 def lost(part, now):

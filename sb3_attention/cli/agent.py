@@ -30,6 +30,7 @@ def add_flags(parser: argparse.ArgumentParser, marks: bool = False) -> None:
         "--deterministic", action="store_true", default=None, help="take the best action (default, but for Atari and MiniGrid)"
     )
     way("--stochastic", action="store_false", default=None, dest="deterministic", help="sample the actions")
+    add("--no-masking", action="store_false", dest="use_masking", help="play a MaskablePPO agent without action masks")
     add("--device", default="cpu", help="default: %(default)s")
     add("--seed", type=seed, default=0, help="default: %(default)s")
     parser.set_defaults(attention=[])
@@ -73,7 +74,7 @@ def _mark(word: str) -> tuple[str, str, list[str], tuple[int, int] | None]:
 
 
 def as_trained(args: argparse.Namespace) -> bool:
-    return all(getattr(args, name) is None for name in _CHANGES)
+    return args.use_masking and all(getattr(args, name) is None for name in _CHANGES)
 
 
 def labels(paths: Sequence[str], models: Sequence[Any]) -> list[str]:

@@ -11,6 +11,7 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from sb3_attention.cli import COMMANDS
+from sb3_attention.progress import COUNT, progress_lines
 from sb3_attention.typed_numbers import may_be_thousands
 
 
@@ -37,12 +38,17 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], justify: 
 
 
 @contextlib.contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, if that is a terminal. Gives a function of the work done and the total."""
+def progress_bar(description: str, count: str = COUNT) -> Iterator[Callable[[int, int], None]]:
+    """On standard error: a bar in a terminal, and else a line now and then. See ``progress_lines``."""
     stderr = Console(stderr=True)
-    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=2) as bar:
+    if not stderr.is_terminal:
+        yield progress_lines(description, count)
+        return
+    with Progress(console=stderr, transient=True, refresh_per_second=2) as bar:
         task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, description=f"{description}: {count.format(done, total)}"
+        )
 
 
 def positive(text: str) -> int:

@@ -24,7 +24,7 @@ def run(argv: Sequence[str]) -> None:
         try:
             model, env, deterministic = agent.load(path, args)
             with contextlib.closing(env), progress_bar("Playing") as on_progress:
-                result = evaluate(model, env, args.steps, deterministic, args.seed, on_progress)
+                result = evaluate(model, env, args.steps, deterministic, args.seed, on_progress, args.use_masking)
             score = f"{result['mean']:.2f} ± {result['std']:.2f} (standard deviation) over {result['episodes']} episode(s)"
             print(f"{path}: {score}", flush=True)
             print(f"  Stored in {store(Path(path), result, agent.as_trained(args))}, in place of any earlier evaluation")

@@ -15,7 +15,7 @@ def run(argv: Sequence[str]) -> None:
     add = parser.add_argument
     add("runs", nargs="+", metavar="RUN", help="a run folder or a model's zip file; the first plays, the others watch")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help=".png, .pdf, .svg, .gif, .mp4, .html or .npz")
-    add("--method", type=normalise_name, choices=METHODS, help="default: grad-cam on images, attention on vectors")
+    add("--method", type=normalise_name, choices=METHODS, help="default: hires-cam on images, attention on vectors")
     add("--steps", type=positive, help="steps to play (default: one episode, up to 3,000; .html holds 10,000, .npz 2,000)")
     add("--frames", type=positive, help="steps that a .png, .pdf or .svg shows, at most 50")
     add("--at", type=int, nargs="+", metavar="STEP", help="the steps that it shows, counted from 0")
@@ -30,7 +30,7 @@ def run(argv: Sequence[str]) -> None:
     add("--per-frame", action="store_true", help="with perturbation: a map for each of the stacked frames")
     add("--colour", "--color", action="store_true", help="draw over the full-colour screen")
     add("--difference", action="store_true", help="with attention: each action's weights minus their mean")
-    add("--key", help="the key of a Dict observation")
+    add("--key", help="draw only this key of a Dict observation (default: every key)")
     add("--action-names", nargs="+", metavar="NAME", help="a name for each action")
     add("--state-names", nargs="+", metavar="NAME", help="a name for each input of a vector, or each column of a table")
     add("--row-names", nargs="+", metavar="NAME", help="a name for each row of an observation with two axes")
@@ -45,7 +45,11 @@ def run(argv: Sequence[str]) -> None:
     look, options = ({field.name: getattr(args, field.name) for field in dataclasses.fields(each)} for each in (Look, Options))
     default_steps(args.output, args.steps, Look(**look))
     models, envs, deterministic = zip(*(agent.load(path, args, render=True) for path in args.runs), strict=True)
-    options |= look | {"labels": agent.labels(args.runs, models), "deterministic": deterministic[0]}
+    options |= look | {
+        "labels": agent.labels(args.runs, models),
+        "deterministic": deterministic[0],
+        "use_masking": args.use_masking,
+    }
     with contextlib.ExitStack() as stack, progress_bar("Explaining") as on_progress:
         for env in envs:
             stack.callback(env.close)

@@ -63,7 +63,7 @@ class AttentionCallback(BaseCallback):
             if not (reading.is_self_attention and reading.grid):
                 self._record_picture(name, _picture(reading))
         first = probe.rows(slice(1))
-        for method in {"grad-cam", "attention"}.intersection(maps.available_methods(first)) if probe.is_image else ():
+        for method in {"hires-cam", "attention"}.intersection(maps.available_methods(first)) if probe.is_image else ():
             values = maps.sized_maps(first, method, first.choose())[0].cpu().numpy()
             frame = maps.frames_of(first, stacked_frames(self.training_env))[-1]
             scale, unit = Scale.of(values), LEGENDS["weights" if method == "attention" else method].unit

@@ -9,12 +9,20 @@ from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.policies.normalisation import layers_of
 
 
+def has(env: VecEnv, name: str) -> bool:
+    """As ``has_attr``, which raises where a ``VecEnv`` holds no Gymnasium environments, as SuperSuit's does."""
+    try:
+        return env.has_attr(name)
+    except (AttributeError, NotImplementedError):
+        return False
+
+
 def id_of(env: VecEnv) -> str:
     """Its registered id, or else its class's name."""
     *_, inner = layers_of(env)
     if isinstance(inner, NativeAtariVecEnv):
         return inner.env_id
-    if spec := env.has_attr("spec") and env.get_attr("spec", 0)[0]:
+    if spec := has(env, "spec") and env.get_attr("spec", 0)[0]:
         return spec.id
     return type(inner.envs[0].unwrapped if isinstance(inner, DummyVecEnv) else inner).__name__
 
@@ -25,18 +33,18 @@ def stacked_frames(env: VecEnv) -> int | None:
     counts = [layer.stacked_obs.n_stack for layer in layers if isinstance(layer, VecFrameStack)]
     if isinstance(inner, NativeAtariVecEnv):
         counts.append((inner.observation_space.shape or (1,))[0])
-    elif env.has_attr("stack_size"):
+    elif has(env, "stack_size"):
         counts.append(env.get_attr("stack_size", 0)[0])
     return math.prod(counts) if counts else None
 
 
 def screen_of(env: VecEnv) -> np.ndarray | None:
     """The first environment's picture, if it was made with ``render_mode="rgb_array"``."""
-    if env.render_mode != "rgb_array":
+    if getattr(env, "render_mode", None) != "rgb_array":
         return None
     try:
         screen = env.env_method("render", indices=0)[0]
-    except NotImplementedError:
+    except (AttributeError, NotImplementedError):
         return None
     return None if screen is None else np.array(screen)
 

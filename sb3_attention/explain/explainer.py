@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,10 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain import maps, names, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.play import Sight
-from sb3_attention.explain.probe import Probe
-from sb3_attention.pictures.moments import About, Explained, Kind
+from sb3_attention.explain.probe import Probe, likely_keys
+from sb3_attention.pictures.moments import MAX_INPUTS, About, Explained, Kind
 from sb3_attention.pictures.screens import same_view
-from sb3_attention.policies.heads import QHeads
+from sb3_attention.policies.heads import QHeads, policy_of
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,16 @@ class Options:
 
 
 class Explainer:
-    """Explains the steps of one agent. Building it checks the options against the policy."""
+    """Explains the steps of one agent, for one key of a Dict. Building it checks the options against the policy."""
 
-    def __init__(self, label: str, env: VecEnv, first: Sight, screen: np.ndarray | None, options: Options) -> None:
+    def __init__(self, agent: int, label: str, env: VecEnv, first: Sight, screen: np.ndarray | None, options: Options) -> None:
         self.key, self.layer = options.key, options.layer
         probe, acting = first.probe(options.target, self.key, self.layer), first.probe(key=self.key)
         valuing = first.probe("value", self.key)
         with probe.undisturbed():
             methods = {each.target: maps.available_methods(each) for each in (acting, valuing)}
             method = options.method or ("perturbation" if options.per_frame else "attention" if options.difference else None)
-            method = method or next((m for m in ("grad-cam", "attention") if m in methods[probe.target]), "perturbation")
+            method = method or next((m for m in ("hires-cam", "attention") if m in methods[probe.target]), "perturbation")
             maps.check_method(probe, method, options.per_frame)
             kinds = {(each.target, name): _kind(each, name) for each in (acting, valuing) for name in methods[each.target]}
             kinds[probe.target, method] = _kind(probe, method)
@@ -85,10 +85,43 @@ class Explainer:
             difference=options.difference,
             fits_screen=fits,
             colour=options.colour and fits,
+            agent=agent,
+            key=probe.key,
         )
 
     def at(self, sight: Sight) -> Explained:
         return _Live(self, sight)
+
+
+def explainers_of(
+    agent: int, label: str, env: VecEnv, first: Sight, screen: np.ndarray | None, options: Options
+) -> list[Explainer]:
+    """One, or for a Dict one for each key that the options suit. Images come first, and then tables."""
+    policy = policy_of(first.model)
+    if options.key is not None or not isinstance(policy.observation_space, spaces.Dict):
+        return [Explainer(agent, label, env, first, screen, options)]
+    found, refusals = dict[str, Explainer](), dict[str, InputError]()
+    for key in dict.fromkeys([*likely_keys(policy), *policy.observation_space]):
+        try:
+            explainer = Explainer(
+                agent, label, env, first, screen, replace(options, key=key, state_names=None, row_names=None)
+            )
+            if found and not explainer.about.is_legible:
+                raise InputError(f"It has over {MAX_INPUTS} inputs. For its arrays, choose it with --key (or key=).")
+            found[key] = explainer
+        except InputError as error:
+            refusals[key] = error
+    if not found:
+        raise next(iter(refusals.values()))
+    for key, refusal in refusals.items():
+        warnings.warn(f"The key {key!r} is left out. {refusal}", stacklevel=2)
+    if options.state_names or options.row_names:
+        # Names are for one key: the first table, or else the first vector.
+        key = min(found, key=lambda each: (not found[each].about.rows, found[each].about.is_image))
+        found[key] = Explainer(agent, label, env, first, screen, replace(options, key=key))
+    for explainer in list(found.values())[1:]:
+        explainer.about = replace(explainer.about, is_further_key=True)
+    return list(found.values())
 
 
 def _kind(probe: Probe, method: str) -> Kind:

@@ -53,7 +53,7 @@ def saliency(
     model: Any,
     obs: Any,
     *,
-    method: str = "grad-cam",
+    method: str = "hires-cam",
     action: Any = None,
     target: str = "action",
     per_frame: bool = False,
@@ -69,7 +69,7 @@ def saliency(
 
     :param model: An SB3 model or its policy, with or without attention.
     :param obs: Whatever ``model.predict`` accepts. A single observation gives B = 1.
-    :param method: ``"grad-cam"``, ``"hires-cam"``, ``"perturbation"`` or ``"attention"``.
+    :param method: ``"hires-cam"``, ``"grad-cam"``, ``"perturbation"`` or ``"attention"``.
     :param action: The index of the action to explain, or one for each observation. The default is the most likely.
         In other spaces than Discrete it is the index of one logit or dimension.
     :param target: ``"action"``, or ``"value"`` for the value estimate.

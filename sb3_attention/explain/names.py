@@ -6,7 +6,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import id_of, stacked_frames
+from sb3_attention.explain.environment import has, id_of, stacked_frames
 from sb3_attention.explain.probe import Probe
 
 _LANDER = ["x", "y", "x velocity", "y velocity", "angle", "angular velocity", "left leg", "right leg"]
@@ -34,7 +34,7 @@ def action_names(env: VecEnv, count: int, given: Sequence[str] | None = None) ->
     """A name for each of the policy's ``count`` outputs."""
     if given:
         return _checked(given, count, "--action-names")
-    if env.has_attr("get_action_meanings"):
+    if has(env, "get_action_meanings"):
         names = env.env_method("get_action_meanings", indices=0)[0]
     else:
         names = _known(env)[2 if isinstance(env.action_space, spaces.Box) else 1]
@@ -51,7 +51,7 @@ def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Se
     """A name for each input, and for each column if there are ``rows``. Either may be given. An image has none."""
     count = 0 if probe.is_image else spaces.flatdim(probe.space)
     width = count // len(rows) if rows else 0
-    own = env.get_attr("column_names", 0)[0] if rows and env.has_attr("column_names") else ()
+    own = env.get_attr("column_names", 0)[0] if rows and has(env, "column_names") else ()
     options = (given or (), own, _known(env)[0], [f"input {index}" for index in range(width)])
     columns = next(list(names) for names in options if len(names) == width)
     if given and len(given) != width:

@@ -11,7 +11,7 @@ from typing import Any
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import id_of
-from sb3_attention.explain.explainer import Explainer, Options
+from sb3_attention.explain.explainer import Options, explainers_of
 from sb3_attention.explain.play import playing, watch
 from sb3_attention.pictures.episode import DEFAULT_STEPS, MAX_ARRAY_BYTES, STILLS, Episode, default_steps
 from sb3_attention.pictures.look import Look
@@ -39,6 +39,7 @@ def record(
     row_names: Sequence[str] | None = None,
     labels: Sequence[str] | None = None,
     deterministic: bool = True,
+    use_masking: bool = True,
     seed: int = 0,
 ) -> Episode:
     """
@@ -48,20 +49,25 @@ def record(
     :param env: A Gymnasium environment or a ``VecEnv``, wrapped as in training, or a list with one for each model.
         With ``render_mode="rgb_array"`` its screens are kept too. Of several in a ``VecEnv``, the first is recorded.
     :param steps: How many steps to play, through the ends of episodes. The default is one episode, up to 3,000 steps.
-    :param method: As in :func:`saliency`, like ``target``, ``key``, ``layer``, ``per_frame`` and ``n_frames``.
-        The default is the first that works of ``"grad-cam"``, ``"attention"`` and ``"perturbation"``.
+    :param method: As in :func:`saliency`, like ``target``, ``layer``, ``per_frame`` and ``n_frames``.
+        The default is the first that works of ``"hires-cam"``, ``"attention"`` and ``"perturbation"``.
     :param action: The action to explain, by index or name. The default is the likeliest.
+    :param key: Explain only this key of a Dict observation. The default is every key that the options suit.
     :param colour: Draw over the screen, if the observation shows the same view.
     :param difference: Draw each action's weights minus the actions' mean.
     :param action_names: A name for each action, as ``state_names`` has one for each input of a vector.
     :param row_names: A name for each row of an observation with two axes. ``state_names`` may then name its columns.
     :param labels: A name for each model. The default is its policy's.
     :param deterministic: Take the best action rather than sample one, as in ``evaluate_policy``.
+    :param use_masking: ``False`` plays a MaskablePPO agent without action masks.
     """
     options = Options(
         method, action, target, key, layer, per_frame, n_frames, colour, difference, action_names, state_names, row_names
     )
-    with _live(model, env, steps, options, labels, deterministic, seed, lambda _: DEFAULT_STEPS) as (episode, total):
+    with _live(model, env, steps, options, labels, deterministic, use_masking, seed, lambda _: DEFAULT_STEPS) as (
+        episode,
+        total,
+    ):
         moments = []
         for moment in episode.moments:
             moments.append(dataclasses.replace(moment, agents=list(map(Seen.kept, episode.agents, moment.agents))))
@@ -89,6 +95,7 @@ def record_to(
     fps: float | None = None,
     labels: Sequence[str] | None = None,
     deterministic: bool = True,
+    use_masking: bool = True,
     seed: int = 0,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     **options: Any,
@@ -103,7 +110,7 @@ def record_to(
     """
     cut = default_steps(Path(path), steps, Look(frames, at, stride, cmap, opacity, fps))
     steps = max(at) + 1 if steps is None and at is not None else steps
-    with _live(model, env, steps, Options(**options), labels, deterministic, seed, cut) as (episode, total):
+    with _live(model, env, steps, Options(**options), labels, deterministic, use_masking, seed, cut) as (episode, total):
 
         def counted() -> Iterator[Moment]:
             for moment in episode.moments:
@@ -126,6 +133,7 @@ def _live(
     options: Options,
     labels: Sequence[str] | None,
     deterministic: bool,
+    use_masking: bool,
     seed: int,
     cut: Callable[[bool], int],
 ) -> Iterator[tuple[Episode, int]]:
@@ -136,18 +144,19 @@ def _live(
     if steps is not None and steps < 1:
         raise InputError(f"steps must be at least 1, not {steps}.")
     with contextlib.ExitStack() as stack:
-        players = [stack.enter_context(playing(*pair, deterministic)) for pair in zip(models, envs, strict=True)]
+        players = [stack.enter_context(playing(*pair, deterministic, use_masking)) for pair in zip(models, envs, strict=True)]
         game = watch(players, seed)
         first = next(game)
         explainers = [
-            Explainer(label, player.env, sight, first.screen, options)
-            for label, player, sight in zip(labels or _labels(models), players, first.sights, strict=True)
+            explainer
+            for agent, (label, player) in enumerate(zip(labels or _labels(models), players, strict=True))
+            for explainer in explainers_of(agent, label, player.env, first.sights[agent], first.screen, options)
         ]
         total = steps or cut(explainers[0].about.is_image)
 
         def moments() -> Iterator[Moment]:
             for step in itertools.islice(itertools.chain([first], game), total):
-                seen = [explainer.at(sight) for explainer, sight in zip(explainers, step.sights, strict=True)]
+                seen = [explainer.at(step.sights[explainer.about.agent]) for explainer in explainers]
                 yield Moment(step.index, step.screen, step.action, step.reward, step.return_so_far, step.game_over, seen)
                 if step.game_over and steps is None:
                     return

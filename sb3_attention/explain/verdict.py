@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sb3_attention.explain.evidence import CANNOT_TELL, NO, YES
 from sb3_attention.explain.knock_outs import KNOCK_OUTS
 from sb3_attention.paper import PaperFigure
 from sb3_attention.pictures.findings import findings
@@ -26,19 +27,29 @@ class CheckResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints."""
-        return copy.deepcopy(self.figures) | {"verdict": self.verdict}
+        return copy.deepcopy(self.figures) | {"answer": self.answer, "verdict": self.verdict}
+
+    @property
+    def answer(self) -> str:
+        """Whether the agent's return needs its attention: ``"yes"``, ``"no"`` or ``"cannot tell"``."""
+        answers = {found["answer"] for found in self.figures["knock_outs"].values()}
+        return YES if YES in answers else NO if answers == {NO} else CANNOT_TELL
 
     @property
     def verdict(self) -> str:
-        """Whether the agent uses its attention."""
+        """The answer, with its reason."""
         knock_outs = self.figures["knock_outs"]
         if not knock_outs:
             return "None was found at work. Mark yours with AttentionWeights, mark_attention or --attention."
-        if harmful := [KNOCK_OUTS[name] for name, found in knock_outs.items() if self._lowers_return(found)]:
-            return f"Yes: its return falls with {' and with '.join(harmful)}."
+        deciding = {name: found for name, found in knock_outs.items() if found["answer"] == self.answer}
+        if self.answer == YES:
+            return f"Yes: its return falls with {' and with '.join(KNOCK_OUTS[name] for name in deciding)}."
+        if self.answer == CANNOT_TELL:
+            return f"Cannot tell: {self._reason(max(deciding.values(), key=lambda found: found['cut']))}"
+        reason = self._reason(max(deciding.values(), key=lambda found: found["loss_that_matters"]))
         if max(found["decision_change"] for found in knock_outs.values()) >= SMALL_CHANGE:
-            return "Partly: its attention changes its decisions, but these episodes show no clear loss of return without it."
-        return "No sign of it: without its attention it decides much the same, and its return does not clearly fall."
+            return f"No: without its attention it decides otherwise, but {reason}"
+        return f"No sign of it: without its attention it decides much the same, and {reason}"
 
     def figure(self) -> PaperFigure:
         """The deletion curves and the changes of return, as a matplotlib figure."""
@@ -52,7 +63,9 @@ class CheckResult:
 
     def __repr__(self) -> str:
         found = self.figures
-        title = f"{found['policy']} on {found['env']}, from {found['samples']} observations. Brackets hold 95% intervals."
+        title = f"{found['policy']} on {found['env']}, from {found['samples']} observations."
+        title += f" The maps are of the key {found['key']!r}." * (found["key"] is not None)
+        title += "\nBrackets hold 95% intervals, widened where returns were judged more than once."
         return "\n".join([title, *self._deletion(), *self._deciding_row(), *self._untrained(), *self._returns()])
 
     @property
@@ -61,8 +74,27 @@ class CheckResult:
         size = max(map(abs, self.figures["returns"])) or 1
         return max(1, 2 - math.floor(math.log10(size)))
 
-    def _lowers_return(self, found: dict[str, Any]) -> bool:
-        return _sign(found["return_change"], self._return_digits) < 0
+    def _reason(self, found: dict[str, Any]) -> str:
+        """For a test of the return whose answer is not yes."""
+        if found["cut"]:
+            return (
+                f"{found['cut']} episode(s) were cut at {self.figures['max_steps']:,} steps, so their returns are unknown. "
+                "Raise --max-steps (or max_steps=), or give the environment a time limit."
+            )
+        loss = f"{found['loss_that_matters']:.3g}" if found["loss_that_matters"] < 100 else f"{found['loss_that_matters']:.0f}"
+        if found["answer"] == NO:
+            return f"a loss of return of {loss} or more is ruled out."
+        if not found["loss_that_matters"]:
+            return "the agent's return is zero in every episode, so nothing says how large a loss would matter."
+        return (
+            f"{len(found['returns']):,} episodes neither show a loss of return nor rule out one of {loss}. "
+            "For more, raise --max-episodes (or max_episodes=)."
+        )
+
+    def _change(self, found: dict[str, Any]) -> str:
+        if found["return_change"] is None:
+            return "an unknown amount"
+        return f"{_signed(found['return_change'], self._return_digits)} over {len(found['returns']):,} episodes"
 
     def _deletion(self) -> Iterator[str]:
         yield "\nDoes deleting what a map marks change the decision more than deleting at random?"
@@ -74,7 +106,7 @@ class CheckResult:
         yield f"  {'random':<14}" + "".join(f"{change:>6.2f}" for change in next(iter(curves.values()))["random_curve"])
         for method, found in curves.items():
             gain = found["area_over_random"]
-            answer = {1: "yes", -1: "no, less", 0: "no detectable difference"}[_sign(gain, AREA_DIGITS)]
+            answer = {1: "yes", -1: "no, less", 0: CANNOT_TELL}[_sign(gain, AREA_DIGITS)]
             curve = "".join(f"{change:>6.2f}" for change in found["deletion_curve"])
             yield f"  {method:<14}{curve}   {answer}: area {_signed(gain, AREA_DIGITS)}"
 
@@ -100,17 +132,23 @@ class CheckResult:
         figures, digits = self.figures, self._return_digits
         way = "its best actions" if figures["deterministic"] else "sampled actions"
         mean = statistics.mean(figures["returns"])
-        yield f"\nDoes it need to see? With {way}, {figures['episodes']} episodes return {mean:.{digits}f} on average."
-        answer = "Yes" if self._lowers_return(figures["blind"]) else "No sign of it"
-        change = _signed(figures["blind"]["return_change"], digits)
-        yield f"  {answer}: shown observations from other moments, its return moves by {change}."
+        yield f"\nDoes it need to see? With {way}, {figures['episodes']:,} episodes return {mean:.{digits}f} on average."
+        yield from self._test(figures["blind"], "shown observations from other moments, its return moves by")
         if figures["knock_outs"]:
-            yield "\nWhat happens without the attention?"
+            yield "\nDoes its return fall without the attention?"
         for name, found in figures["knock_outs"].items():
-            yield f"  With {KNOCK_OUTS[name]},"
-            change = _signed(found["return_change"], digits)
-            yield f"    the decision moves by {found['decision_change']:.3f}, and the return by {change}."
+            yield f"  With {KNOCK_OUTS[name]}:"
+            moves = f"the decision moves by {found['decision_change']:.3f}, and the return by"
+            yield from (f"  {line}" for line in self._test(found, moves))
+        if not figures["paired"]:
+            yield "\nThe episodes could not be paired: the environment does not repeat one from a seed. Intervals are wider."
         yield f"\nDoes this agent use its attention? {self.verdict}"
+
+    def _test(self, found: dict[str, Any], what_moves: str) -> Iterator[str]:
+        yield f"  {found['answer'].capitalize()}: {what_moves} {self._change(found)}."
+        if found["answer"] != YES:
+            reason = self._reason(found)
+            yield f"  {reason[0].upper()}{reason[1:]}"
 
 
 def _sign(interval: dict[str, float], digits: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,7 +113,7 @@ class Episode:
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:
         """Everything that an NPZ file holds."""
-        steps, size = defaultdict(list), 0
+        steps, size = defaultdict[str, list[Any]](list), 0
         for moment in self.moments:
             for name, values in arrays_of(moment, self.agents).items():
                 steps[name].append(values)
@@ -121,8 +121,15 @@ class Episode:
             if size > MAX_ARRAY_BYTES:
                 raise InputError(f"These arrays would pass {MAX_ARRAY_BYTES / 1e9:g} GB. Use --steps {moment.index} or fewer.")
         first = self.agents[0]
-        names = {"labels": [about.label for about in self.agents], "action_names": first.actions, "state_names": first.inputs}
+        names = {"labels": self._labels, "action_names": first.actions, "state_names": first.inputs}
+        for about in self.agents:
+            if about.key is not None:
+                steps[about.array_name("observation_keys", self.agents)].append(about.key)
         return {name: np.array(values) for name, values in (steps | names).items()}
+
+    @property
+    def _labels(self) -> list[str]:
+        return [about.label for about in self.agents if not about.is_further_key]
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]
@@ -131,7 +138,7 @@ class Episode:
         return len(list(self.moments))
 
     def __repr__(self) -> str:
-        return f"<Episode of {', '.join(about.label for about in self.agents)} on {self.env_id}: {len(self)} steps>"
+        return f"<Episode of {', '.join(self._labels)} on {self.env_id}: {len(self)} steps>"
 
     def _repr_png_(self) -> bytes:
         """For notebooks."""

@@ -30,15 +30,15 @@ def findings(figures: dict[str, Any]) -> PaperFigure:
         )
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.legend()
-    changes = {name: found["return_change"] for name, found in {"blind": figures["blind"], **figures["knock_outs"]}.items()}
-    for name, change in changes.items():
-        returns.errorbar(
-            change["mean"], _NAMES[name], xerr=change["high"] - change["mean"], fmt="o", color=_LINES[0][0], capsize=3
-        )
+    tests = {"blind": figures["blind"], **figures["knock_outs"]}
+    for row, found in enumerate(tests.values()):
+        if change := found["return_change"]:
+            sides = [[change["mean"] - change["low"]], [change["high"] - change["mean"]]]
+            returns.errorbar(change["mean"], row, xerr=sides, fmt="o", color=_LINES[0][0], capsize=3)
+    labels = [f"{_NAMES[name]}:\n{found['answer']}{' (episodes cut)' * bool(found['cut'])}" for name, found in tests.items()]
+    returns.set_yticks(range(len(tests)), labels)
     returns.axvline(0, color="black", linewidth=0.8)
-    returns.set(
-        title="Without sight, or attention", xlabel="Change in return, with its 95% interval", ylim=(len(changes) - 0.5, -0.5)
-    )
+    returns.set(title="Does the return fall?", xlabel="Change in return, with its interval", ylim=(len(tests) - 0.5, -0.5))
     figure.suptitle(f"{figures['policy']} on {figures['env']}")
     figure.keep_text_literal()
     return figure

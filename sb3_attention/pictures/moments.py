@@ -29,13 +29,15 @@ class Kind(NamedTuple):
 @dataclass(frozen=True)
 class About:
     """
-    What holds for one agent throughout an episode.
+    What holds for one agent, and one key of a Dict observation, throughout an episode.
 
     :param action: The action to explain. ``None`` is the likeliest.
     :param rows: Their names, like ``columns``, if the observation is a table.
     :param unit: Whether ``preferences`` are probabilities, Q-values or the means of continuous actions.
     :param kinds: By target and method, the maps that can be drawn.
     :param fits_screen: Whether the observation shows the same view as the screen, so that a map may be drawn on that.
+    :param agent: Its number among agents side by side. The first plays.
+    :param is_further_key: Whether another key of the same agent comes before it.
     """
 
     label: str
@@ -55,10 +57,21 @@ class About:
     difference: bool
     fits_screen: bool
     colour: bool
+    agent: int = 0
+    key: str | None = None
+    is_further_key: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.label + ", shown the same steps" * (self.agent > 0) + f", key '{self.key}'" * (self.key is not None)
 
     @property
     def kind(self) -> Kind:
         return self.kinds[self.target, self.method]
+
+    def array_name(self, name: str, agents: Sequence["About"]) -> str:
+        """In the NPZ file, where agents side by side have numbers."""
+        return f"{name}_{self.agent}" if agents[-1].agent else name
 
     def name_of(self, action: np.ndarray) -> str:
         if self.is_discrete:
@@ -71,9 +84,14 @@ class About:
             else ", ".join(parts)
         )
 
+    @property
+    def is_legible(self) -> bool:
+        """Whether a picture can show every input."""
+        return max(len(self.rows or self.inputs), len(self.columns)) <= MAX_INPUTS
+
     def check_legible(self) -> None:
         """For the pictures that show every action and input."""
-        if len(self.actions) > MAX_ACTIONS or max(len(self.rows or self.inputs), len(self.columns)) > MAX_INPUTS:
+        if len(self.actions) > MAX_ACTIONS or not self.is_legible:
             raise InputError(f"A picture holds at most {MAX_ACTIONS} actions and {MAX_INPUTS} inputs. Write an .npz file.")
 
 
@@ -152,9 +170,13 @@ def arrays_of(moment: Moment, agents: Sequence[About]) -> dict[str, np.ndarray]:
     """One step of each array in the NPZ file."""
     found = {"screen": moment.screen, "action": moment.action, "reward": moment.reward, "game_over": moment.game_over}
     found["return_so_far"] = moment.return_so_far
-    for index, (about, seen) in enumerate(zip(agents, moment.agents, strict=True)):
+    for about, seen in zip(agents, moment.agents, strict=True):
         saliency = (unscaled := seen.saliency) / unscaled.max().clip(np.float32(1e-30))
-        own = seen.attention | {"observation": seen.observation, "saliency": saliency, "value": np.array(seen.value)}
-        own[{"p": "probabilities", "Q": "q_values", "mean": "means"}[about.unit]] = seen.preferences
-        found |= {f"{name}_{index}" if len(agents) > 1 else name: values for name, values in own.items()}
+        key = f".{about.key}" * about.is_further_key
+        own = seen.attention | {f"observation{key}": seen.observation, f"saliency{key}": saliency}
+        if not about.is_further_key:
+            own["value"] = np.array(seen.value)
+            own[{"p": "probabilities", "Q": "q_values", "mean": "means"}[about.unit]] = seen.preferences
+        for name, values in own.items():
+            found.setdefault(about.array_name(name, agents), values)
     return {name: np.asarray(values) for name, values in found.items() if values is not None}

@@ -81,6 +81,8 @@ def _about(about: About) -> dict[str, Any]:
     kinds = {f"{target} {method}": kind for (target, method), kind in about.kinds.items()}
     return {
         "label": about.label,
+        "title": about.title,
+        "isFurtherKey": about.is_further_key,
         "unit": about.unit,
         "method": about.method,
         "kinds": {key: {"name": kind.name, "byAction": kind.by_action, "byRow": kind.by_row} for key, kind in kinds.items()},

@@ -13,7 +13,8 @@ from sb3_attention.pictures.moments import About, Moment
 
 def strip(agents: Sequence[About], moments: Iterable[Moment], look: Look) -> canvas.Picture:
     """By default the last steps of an image agent, or steps from the whole episode of any other."""
-    first, are_tiles = agents[0], all(map(views.is_tile, agents))
+    first = agents[0]
+    are_tiles = all(views.is_tile(about) for about in agents if not about.is_further_key)
     usual = 5 if are_tiles else 3 if first.per_frame else 1 if first.is_image else 2 if first.rows else 4
     count, stride = look.frames or usual, look.stride or 1
     if look.at is not None:
@@ -23,7 +24,8 @@ def strip(agents: Sequence[About], moments: Iterable[Moment], look: Look) -> can
     else:
         shown = _spread(moments, count)
     panels = [views.panel(agents, index, shown, look) for index in range(len(agents))]
-    return canvas.framed((canvas.column if first.is_image else canvas.row)(panels, 2 * canvas.GAP))
+    gap = 2 * canvas.GAP
+    return canvas.framed(canvas.column(panels, gap) if first.is_image else canvas.row(panels, gap, down=0))
 
 
 def _named(moments: Iterable[Moment], steps: Sequence[int]) -> list[Moment]:

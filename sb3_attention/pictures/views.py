@@ -1,5 +1,6 @@
 """One agent's picture of some steps, with a colour bar: maps on frames, each action's weights, a matrix, or tokens."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -27,6 +28,9 @@ def _shows_every_gate(about: About) -> bool:
 def panel(agents: Sequence[About], index: int, moments: Sequence[Moment], look: Look) -> Picture:
     """The steps share one scale, except in red, where each has its own, as in the paper."""
     about, steps = agents[index], [(moment, moment.agents[index]) for moment in moments]
+    if about.is_further_key and not about.is_image:
+        # The screen is drawn once.
+        steps = [(dataclasses.replace(moment, screen=None), seen) for moment, seen in steps]
     on_frames = about.is_image and not _shows_every_gate(about)
     maps = [seen.saliency if on_frames else _per_action(about, seen) for _, seen in steps]
     each_alone = look.cmap == colours.RED and about.is_image and not about.difference and len(steps) > 1
@@ -40,12 +44,12 @@ def panel(agents: Sequence[About], index: int, moments: Sequence[Moment], look: 
     legend = LEGENDS[about.kind.name]
     unit = DIFFERENCE.format(legend.unit) if shared.signed else legend.unit
     bar = shared.bar(unit, whole.width, ("a step's weakest", "its strongest") if each_alone else None)
-    title = f"{about.label}{', shown the same steps' * (index > 0)}: {legend.title}"
+    title = f"{about.title}: {legend.title}"
     return canvas.column([canvas.text(title, whole.width, 30, 21), whole, bar], 4)
 
 
-def _happened(about: About, moment: Moment, seen: Explained) -> str:
-    plays = about.is_discrete and seen is moment.agents[0]
+def _happened(about: About, moment: Moment) -> str:
+    plays = about.is_discrete and about.agent == 0
     return f"step {moment.index}" + (f", took {about.name_of(moment.action)}" if plays else "")
 
 
@@ -95,7 +99,7 @@ def _frames(about: About, moment: Moment, seen: Explained, values: np.ndarray, s
     subject = f"map for {_subject(about, seen)}" if about.kind.by_action or about.target == "value" else "map for all actions"
     if not about.per_frame:
         tile = canvas.captioned(_overlay(about, moment, seen, values, scale, look), subject)
-        return canvas.captioned(canvas.column([*_other_view(about, moment), tile], 1), _happened(about, moment, seen))
+        return canvas.captioned(canvas.column([*_other_view(about, moment), tile], 1), _happened(about, moment))
     assert seen.frames is not None
     shares = values.sum(axis=(1, 2)) / (values.sum() or 1)
     tiles = [
@@ -105,14 +109,14 @@ def _frames(about: About, moment: Moment, seen: Explained, values: np.ndarray, s
         )
         for index, (frame, own, share) in enumerate(zip(seen.frames, values, shares, strict=True))
     ]
-    return canvas.captioned(canvas.row(tiles), f"{_happened(about, moment, seen)}; {subject}")
+    return canvas.captioned(canvas.row(tiles), f"{_happened(about, moment)}; {subject}")
 
 
 def _gates(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, look: Look) -> Picture:
     assert seen.frames is not None
     maps = [_overlay(about, moment, seen, own, scale, look) for own in values]
     bare = moment.screen if (about.colour or about.is_grid) and moment.screen is not None else seen.frames[-1]
-    tiles = [canvas.captioned(screens.shown(bare, maps[0].height), _happened(about, moment, seen))]
+    tiles = [canvas.captioned(screens.shown(bare, maps[0].height), _happened(about, moment))]
     tiles += [canvas.captioned(*pair) for pair in zip(maps, _askers(about, seen), strict=True)]
     across = math.ceil(len(tiles) / math.ceil(len(tiles) / 5))
     return canvas.column([canvas.row(tiles[start : start + across]) for start in range(0, len(tiles), across)])
@@ -127,7 +131,7 @@ def _matrix(about: About, moment: Moment, seen: Explained, values: np.ndarray, s
         parts.insert(0, tables.cells(observation, Scale.of(observation, signed=True), 30))
         labels.insert(0, tables.names_down(["observation"], 110, 30))
     parts.append(tables.names_across(about.inputs, tables.cell_width(len(about.inputs)), below=True))
-    return _beside_screen(about, moment, seen, canvas.row([canvas.column(labels, 4, 1), canvas.column(parts, 4)], down=0))
+    return _beside_screen(about, moment, canvas.row([canvas.column(labels, 4, 1), canvas.column(parts, 4)], down=0))
 
 
 def _tokens(about: About, moment: Moment, seen: Explained, values: np.ndarray, scale: Scale, _: Look) -> Picture:
@@ -150,11 +154,11 @@ def _tokens(about: About, moment: Moment, seen: Explained, values: np.ndarray, s
     about_right = title if about.kind.by_action or not about.kind.by_row else "weight"
     parts = [tables.names_down(about.rows, tables.room_for(about.rows), 24, padding)]
     parts += [canvas.captioned(left, about_left), canvas.captioned(right, about_right)]
-    return _beside_screen(about, moment, seen, canvas.row(parts, down=1))
+    return _beside_screen(about, moment, canvas.row(parts, down=1))
 
 
-def _beside_screen(about: About, moment: Moment, seen: Explained, table: Picture) -> Picture:
+def _beside_screen(about: About, moment: Moment, table: Picture) -> Picture:
     if moment.screen is None:
-        return canvas.captioned(table, _happened(about, moment, seen))
+        return canvas.captioned(table, _happened(about, moment))
     height = min(230, 400 * moment.screen.shape[0] // moment.screen.shape[1])
-    return canvas.row([canvas.captioned(screens.shown(moment.screen, max(height, 1)), _happened(about, moment, seen)), table])
+    return canvas.row([canvas.captioned(screens.shown(moment.screen, max(height, 1)), _happened(about, moment)), table])

@@ -61,7 +61,8 @@ def load_agent(
     recipe = _recipe_of(run, name) if run.records and not isinstance(name, VecEnv) else Recipe(name)
     shape = model.observation_space.shape or ()
     if not run.records and env_wrapper is None and _is_atari(name) and shape[1:] == (84, 84):
-        recipe = Recipe(name, {"frameskip": 1}, "stable_baselines3.common.atari_wrappers.AtariWrapper", None, shape[0])
+        # As `make_atari_env` builds it, which leaves an id's own frame skip under the wrapper's.
+        recipe = Recipe(name, {}, "stable_baselines3.common.atari_wrappers.AtariWrapper", None, shape[0])
     recipe.scores_unwrapped = bool(run.records) or _is_atari(name)
     if isinstance(name, gym.Env):
         recipe.env_kwargs = {}

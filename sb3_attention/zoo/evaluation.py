@@ -17,11 +17,17 @@ from sb3_attention.zoo.agent import locate
 
 
 def evaluate(
-    model: Any, env: VecEnv, steps: int, deterministic: bool, seed: int, on_progress: Callable[[int, int], None]
+    model: Any,
+    env: VecEnv,
+    steps: int,
+    deterministic: bool,
+    seed: int,
+    on_progress: Callable[[int, int], None],
+    use_masking: bool = True,
 ) -> dict[str, Any]:
     """The protocol of the zoo's ``benchmark``: one environment, a number of steps, and every episode that finishes."""
     returns: list[float] = []
-    with playing(model, env, deterministic) as player:
+    with playing(model, env, deterministic, use_masking) as player:
         player.reset(seed)
         for step in range(1, steps + 1):
             returns += player.step(player.act())[1].values()

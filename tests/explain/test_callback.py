@@ -14,7 +14,7 @@ def test_named_in_a_zoo_file_it_reaches_tensorboard(tmp_path):
     flags = ["--env", "Quadrants-v0", "--policy", "san-asf", "-conf", conf, "-f", tmp_path, "-tb", tmp_path / "tb"]
     cli("train", *flags, *SHORT)
     tags = EventAccumulator(str(next(tmp_path.glob("tb/*/*")))).Reload().Tags()
-    assert set(tags["images"]) == {"attention/focus", "attention/grad-cam", "attention/attention"}
+    assert set(tags["images"]) == {"attention/focus", "attention/hires-cam", "attention/attention"}
     assert {"attention/focus_entropy", "attention/conv1_entropy", "attention/action_spread"} <= set(tags["scalars"])
 
 

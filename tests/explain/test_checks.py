@@ -53,12 +53,11 @@ def test_tells_an_agent_that_needs_its_gates_from_one_that_does_not(trained, tmp
             output.weight[:, 3] = th.tensor([-10, 10])
     model.save(run / "CartPole-v1.zip")
     capsys.readouterr()
-    cli("check", run, "--json", "--samples", 30, "--episodes", 5)
+    cli("check", run, "--json", "--samples", 30, "--env-kwargs", "max_episode_steps:110")
     result = json.loads(capsys.readouterr().out)
     knocked = result["knock_outs"]["action-gates"]
     assert min(result["returns"]) > 100
-    cli("check", run, "--samples", 30, "--episodes", 5, "--max-steps", 100)
-    assert "Yes: shown observations from other moments" in capsys.readouterr().out
+    assert result["blind"]["answer"] == "yes"
     if through_gate:
         assert result["verdict"].startswith("Yes") and max(knocked["returns"]) < 15 and knocked["decision_change"] > 0.2
     else:
@@ -69,11 +68,10 @@ def test_tells_an_agent_that_needs_its_gates_from_one_that_does_not(trained, tmp
 
 
 def test_in_words_on_images(trained, capsys):
-    cli("check", trained("san-asf", "Quadrants-v0"), "--samples", 4, "--episodes", 2, "--max-steps", 5, "--stochastic")
+    cli("check", trained("san-asf", "Quadrants-v0"), "--samples", 4, "--episodes", 2, "--stochastic")
     out = capsys.readouterr().out
     assert all(words in out for words in ["hires-cam", "untrained", "attending equally", "Does this agent use its attention?"])
-    # It has hardly trained, so it samples almost evenly. Its best actions are right in two quadrants, by chance.
-    assert "No sign of it: shown observations from other moments" in out
+    assert "Cannot tell: shown observations from other moments" in out
 
 
 @th.no_grad()
@@ -85,11 +83,11 @@ def timid_balancer():
 
 
 def test_an_agent_is_judged_by_the_way_it_acts_and_played_blind():
-    model, env = timid_balancer(), make_vec_env("CartPole-v1", 5)
-    greedy, sampling = (check(model, env, 30, 5, 150, deterministic=each) for each in (True, False))
+    model, env = timid_balancer(), make_vec_env("CartPole-v1", 10, env_kwargs=dict(max_episode_steps=150))
+    greedy, sampling = (check(model, env, 30, deterministic=each) for each in (True, False))
     assert min(greedy.to_dict()["returns"]) == 150 > 80 > max(greedy.to_dict()["blind"]["returns"])
     assert greedy.to_dict()["methods"]["perturbation"]["deletion_curve"][-1] > 0.3
-    assert "Yes: shown observations" in str(greedy) and "No sign of it: shown observations" in str(sampling)
+    assert "Yes: shown observations" in str(greedy) and "No: shown observations" in str(sampling)
     assert sampling.to_dict()["methods"]["perturbation"]["deletion_curve"][-1] < 0.001
 
 
@@ -101,11 +99,9 @@ def test_an_effect_too_small_to_print_is_no_answer(size, shown, sign):
 
     figures = check(timid_balancer(), gym.make("CartPole-v1"), 2, 2, 3).to_dict()
     figures["methods"]["perturbation"]["area_over_random"] = steady(sign * size)
-    figures["returns"] = [0.5, 0.6]
-    figures["knock_outs"] = {"uniform-gates": {"decision_change": 0, "return_change": steady(-size)}}
     result = CheckResult(figures)
     assert (("yes: area +0.004" if sign > 0 else "no, less: area -0.004") in str(result)) == shown
-    assert ("no detectable difference" in str(result)) != shown == result.verdict.startswith("Yes")
+    assert ("cannot tell: area" in str(result)) != shown
 
 
 @pytest.mark.parametrize("scales, alike", [([1, 1e2, 1e4, 1e6], True), ([1] * 32, False)])
@@ -131,5 +127,4 @@ def test_a_game_that_was_cut_short_starts_afresh():
     with playing(
         PPO("CnnPolicy", VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4"), 4), n_steps=64), env, False
     ) as player:
-        games = [(player.episodes(1, 0, 40), player.obs.copy()) for _ in range(2)]
-    assert_identical(*games)
+        assert list(player.opening(40, 0)) == list(player.opening(40, 0))

@@ -9,7 +9,7 @@ from sb3_contrib import QRDQN
 from scipy.ndimage import gaussian_filter
 from stable_baselines3 import DQN, PPO
 
-from sb3_attention.explain import attention, saliency
+from sb3_attention.explain import attention, record, saliency
 from sb3_attention.registry import METHODS
 from tests import equations
 from tests.envs import Noise, batch, floats, pixels
@@ -52,7 +52,7 @@ def test_grad_cam_agrees_with_captum(make):
         theirs = LayerAttribution.interpolate(theirs, (60, 68), "bilinear")[:, 0].detach().numpy()
         seen += theirs.any()
         theirs /= theirs.max(axis=(1, 2), keepdims=True).clip(1e-30)
-        np.testing.assert_allclose(saliency(model, obs, action=action), theirs, atol=1e-4)
+        np.testing.assert_allclose(saliency(model, obs, method="grad-cam", action=action), theirs, atol=1e-4)
     assert seen
 
 
@@ -88,7 +88,11 @@ def test_hires_cam_keeps_positions_apart_and_grad_cam_does_not():
     with th.no_grad():
         model.policy.features_extractor.linear[0].weight[0, 21:] = 0
     ignored = SQUARES[1][1]
-    assert saliency(model, obs, method="hires-cam", action=0)[0][ignored] == 0 < saliency(model, obs, action=0)[0][ignored]
+    assert (
+        saliency(model, obs, method="hires-cam", action=0)[0][ignored]
+        == 0
+        < saliency(model, obs, method="grad-cam", action=0)[0][ignored]
+    )
 
 
 def test_perturbation_is_one_forward_pass_for_each_patch():
@@ -172,6 +176,14 @@ def test_the_callers_cudnn_settings_stay(request):
     for method in ("grad-cam", "perturbation"):
         saliency(model, batch(pixels(), 1), method=method)
     assert set(seen) == {False} and th.backends.cudnn.enabled and th.backends.cudnn.conv.fp32_precision == "ieee"
+
+
+def test_the_default_map_of_an_image_is_hires_cam():
+    model = small_ppo("baseline")
+    episode = record(model, Noise(pixels()), 3)
+    hires, grad = (saliency(model, episode["observation"], method=method) for method in ("hires-cam", "grad-cam"))
+    np.testing.assert_allclose(episode["saliency"], hires, atol=1e-4)
+    assert np.array_equal(saliency(model, episode["observation"]), hires) and not np.allclose(hires, grad, atol=0.1)
 
 
 def test_dict_keys():

@@ -286,9 +286,9 @@ class Pooling(Gate):
 
 def test_marking_a_block_that_holds_the_only_convolution_keeps_grad_cam():
     model, obs = agent(pixels(), Pooling()), batch(pixels())
-    before = saliency(model, obs)
+    before = saliency(model, obs, method="grad-cam")
     mark_attention(model, "sigmoid", "positions")
-    assert before.any() and np.array_equal(saliency(model, obs), before)
+    assert before.any() and np.array_equal(saliency(model, obs, method="grad-cam"), before)
 
 
 def test_a_backbone_under_no_grad_falls_back_on_perturbation():

@@ -22,6 +22,7 @@ from tests.browser import AWKWARD_NAMES, assert_fits
 from tests.commands import ROOT, cli, needs_box2d
 from tests.envs import Noise, floats
 from tests.explain.test_command import PACMAN
+from tests.explain.test_keys import SCENE, scene_reader
 from tests.policies.helpers import small_model
 
 pytestmark = pytest.mark.slow
@@ -36,6 +37,14 @@ def opened(page, tmp_path):
         assert_fits(page)
 
     return open_page
+
+
+def test_each_key_of_a_dict_has_a_panel_under_its_name(page, opened):
+    opened(record(scene_reader(), Noise(SCENE), 2))
+    expect(page.locator("h2")).to_have_text(["action-queries, key 'objects'", "action-queries, key 'ego'"])
+    expect(page.locator(".matrix:visible")).to_have_count(2)
+    expect(page.locator(".bars:visible")).to_have_count(1)
+    expect(page.locator("#timeline svg")).to_have_count(2)
 
 
 @functools.cache

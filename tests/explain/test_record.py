@@ -173,7 +173,9 @@ def test_grad_cam_moves_to_an_earlier_layer_when_the_last_map_is_one_position():
         theirs = th.nn.functional.interpolate(theirs, (36, 36), mode="bilinear")[:, 0].detach()
         assert theirs.std() > 0
         np.testing.assert_allclose(
-            saliency(model, obs, target="value", layer=layer), theirs / theirs.amax((1, 2), True).clip(1e-30), atol=1e-4
+            saliency(model, obs, method="grad-cam", target="value", layer=layer),
+            theirs / theirs.amax((1, 2), True).clip(1e-30),
+            atol=1e-4,
         )
     with pytest.raises(ValueError, match="more than one position"):
         saliency(model, obs, layer="cnn.5")

@@ -35,9 +35,9 @@ def cue_reader():
 
 
 def test_check_finds_the_deciding_row_and_the_need_for_attention():
-    result = check(cue_reader(), gym.make("LastCue-v0"), samples=20, episodes=4)
+    result = check(cue_reader(), gym.make("LastCue-v0"), samples=20, episodes=5)
     found = result.to_dict()
-    assert found["returns"] == pytest.approx([1] * 4) and found["methods"]["attention"]["on_deciding_row"] == 1
+    assert found["returns"] == pytest.approx([1] * 5) and found["methods"]["attention"]["on_deciding_row"] == 1
     assert found["knock_outs"]["uniform-gates"]["return_change"]["mean"] < -0.3
     assert found["knock_outs"]["action-gates"]["return_change"]["mean"] == 0
     assert "attention     100%" in str(result) and result.verdict.startswith("Yes")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch as th
 from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
@@ -101,6 +101,7 @@ def test_the_installed_command_finds_the_users_module_and_marks_a_layer(script, 
         "--attention",
         "policy_net.1:features",
         "--stochastic",
+        "--episodes=2",
         "--json",
     ]
     done = python(
@@ -148,6 +149,17 @@ def test_a_lone_zips_monitor_sees_what_its_wrappers_do(tmp_path):
     assert env.step([0])[3][0]["episode"]["l"] == 1
     with pytest.raises(ValueError, match="already built"):
         load_agent(tmp_path / "m.zip", gym.make("CartPole-v1"), n_envs=4)
+
+
+def test_a_lone_atari_zip_plays_as_make_atari_env_builds_it(tmp_path):
+    theirs = VecFrameStack(make_atari_env("ALE/Pong-v5", seed=0), 4)
+    kwargs = dict(features_extractor_kwargs=dict(features_dim=2))
+    PPO("CnnPolicy", theirs, n_steps=2, batch_size=2, policy_kwargs=kwargs).save(tmp_path / "m")
+    frames = []
+    for env in (theirs, load_agent(tmp_path / "m.zip", "ALE/Pong-v5")[1]):
+        env.reset()
+        frames.append([env.step([0])[3][0]["episode_frame_number"] for _ in range(2)])
+    assert frames[0] == frames[1] and np.diff(frames[1]) == 16
 
 
 def test_other_settings_do_not_replace_a_runs_own_score(trained, tmp_path):

@@ -7,7 +7,9 @@ class Panel {
     const section = $("agents").lastElementChild;
     Object.assign(this, { agent, index, part: (name) => section.querySelector(`.${name}`), method: agent.method });
     section.classList.toggle("image", agent.isImage);
-    section.querySelector("h2").textContent = index ? `${agent.label}, shown the same steps` : agent.label;
+    section.querySelector("h2").textContent = agent.title;
+    // They are the same for all of an agent's keys.
+    this.part("bars").hidden = this.part("value").parentElement.hidden = agent.isFurtherKey;
     this.blocks = data.blocks[0][index];
     this.titles = new Map();
     for (const [key, kind] of Object.entries(agent.kinds)) {
@@ -81,7 +83,7 @@ class Panel {
 
   draw(step, seen, image, onScreen, view) {
     const { agent, part } = this;
-    part("screen").hidden = !step.screen || agent.fitsScreen || (this.index > 0 && !agent.isImage);
+    part("screen").hidden = !step.screen || agent.fitsScreen || agent.isFurtherKey || (this.index > 0 && !agent.isImage);
     if (!part("screen").hidden) part("screen").src = step.screen;
     part("picture").hidden = !image;
     if (image) drawFrame(part("picture"), image, onScreen && $("cmap").value === "red");

@@ -17,8 +17,10 @@ function addLane(title, values, colour, asStems) {
 }
 
 function buildTimeline(goTo) {
+  const areSeveral = data.agents.filter((agent) => !agent.isFurtherKey).length > 1;
   data.agents.forEach((agent, i) => {
-    addLane(data.agents.length > 1 ? `Value of ${agent.label}` : "Value", data.steps.map((step) => step.agents[i].value), "#0065a0", false);
+    if (agent.isFurtherKey) return;
+    addLane(areSeveral ? `Value of ${agent.label}` : "Value", data.steps.map((step) => step.agents[i].value), "#0065a0", false);
   });
   addLane("Reward", data.steps.map((step) => step.reward), "#b34d00", true);
   data.steps.forEach((step, t) => {
