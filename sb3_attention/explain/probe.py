@@ -14,16 +14,14 @@ from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import AttentionWeights
-from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.heads import LstmState, QHeads, RecurrentHeads, evaluating, heads_of, policy_of, scored_space
+from sb3_attention.policies.model_axes import layout_of
 from sb3_attention.policies.spaces import (
     CHANNELS_FIRST,
     Layout,
     count_outputs,
     from_channels_first,
     image_keys,
-    is_channels_first,
-    is_image,
     to_channels_first,
 )
 
@@ -55,10 +53,9 @@ class Probe:
         self.obs = policy.obs_to_tensor(obs)[0]
         self.key = _choose_key(policy, key)
         self.space = policy.observation_space if self.key is None else policy.observation_space[self.key]
-        # A space alone does not tell a small grid from a table, nor which of its axes are the channels.
-        grid = _grid_torso(self.torso, self.space)
-        self.is_grid, self.is_image = grid is not None, grid is not None or is_image(self.space, not policy.normalize_images)
-        self.axes: Layout = grid.axes if grid else "CHW" if self.is_image and is_channels_first(self.space) else "HWC"
+        layout = layout_of(policy, self.key)
+        self.is_image, self.is_grid = layout is not None, layout is not None and layout.is_grid
+        self.axes: Layout = layout.axes if layout else "HWC"
         self.size = len(self.inputs)
         self.actions = scored_space(policy)
         self.n_outputs = count_outputs(self.actions) if target == "action" else 1
@@ -178,7 +175,7 @@ class Probe:
     def _groups(self, scores: th.Tensor) -> tuple[th.Tensor, ...]:
         """The logits of each choice that makes up an action, masked."""
         if self.masks is not None:
-            scores = scores.masked_fill(~self.masks, -1e8)
+            scores = scores.masked_fill(~self.masks, th.finfo(scores.dtype).min)
         space = self.actions
         return scores.split(space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else self.n_outputs, dim=1)
 
@@ -207,18 +204,13 @@ def _check_order(space: spaces.Space, obs: Any) -> None:
             raise InputError(f"The observation has its channels last, and the model takes {space.shape}. {CHANNELS_FIRST}")
 
 
-def _grid_torso(torso: nn.Module, space: spaces.Space) -> TunedCNN | None:
-    grids = (each for each in torso.modules() if isinstance(each, TunedCNN) and each.reads_grid)
-    return next((each for each in grids if each._observation_space.shape == space.shape), None)
-
-
 def likely_keys(policy: Any) -> list[str]:
     """A Dict's images, or else its grids, or the tables or other keys that attention says it lies on, or all."""
     space = policy.observation_space
     marked = {key for each in policy.modules() if isinstance(each, AttentionWeights) for key in each.parts or ()}
     return (
         image_keys(space, not policy.normalize_images)
-        or [key for key in space if _grid_torso(policy, space[key])]
+        or [key for key in space if (layout := layout_of(policy, key)) and layout.is_grid]
         or [key for key in space if key in marked and len(space[key].shape or ()) == 2]
         or [key for key in space if key in marked or not marked.intersection(space)]
     )

@@ -12,7 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.preprocessing import is_image_space
 
-from sb3_attention.policies.spaces import MIN_SIDE, ImageLayout, is_channels_first
+from sb3_attention.policies.spaces import MIN_SIDE, ImageLayout
 
 #: A policy that was pickled whole names its distribution's class, which was a subclass of ours.
 DISTRIBUTIONS = {
@@ -53,8 +53,9 @@ def as_saved() -> Iterator[None]:
 def released_layout(space: spaces.Space, normalized_image: bool = False, as_grid: bool = False) -> ImageLayout:
     """The guess by which a saved model without ``channels_first`` reads three axes. It must never change."""
     first, middle, last = space.shape or ()
-    if not as_grid and isinstance(space, spaces.Box) and min(middle, last if is_channels_first(space) else first) >= MIN_SIDE:
-        return ImageLayout("CHW" if is_channels_first(space) else "HWC", is_grid=False)
+    channels_first = is_image_space(space) or last >= min(first, MIN_SIDE)
+    if not as_grid and isinstance(space, spaces.Box) and min(middle, last if channels_first else first) >= MIN_SIDE:
+        return ImageLayout("CHW" if channels_first else "HWC", is_grid=False)
     if is_image_space(space):
         return ImageLayout("HWC" if first == middle != last else "WCH" if first == last != middle else "CHW", is_grid=True)
     if first == middle == last:

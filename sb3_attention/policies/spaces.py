@@ -32,11 +32,6 @@ class ImageLayout(NamedTuple):
     is_grid: bool
 
 
-def is_channels_first(space: spaces.Box) -> bool:
-    """The guess of earlier releases, for their saved models."""
-    return is_image_space(space) or space.shape[2] >= min(space.shape[0], MIN_SIDE)
-
-
 def count_axes(space: spaces.Space) -> int:
     """SB3 hands a discrete observation over one-hot, so that has none of its own."""
     return len(space.shape or ()) if isinstance(space, spaces.Box | spaces.MultiBinary) else 0

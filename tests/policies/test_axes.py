@@ -22,6 +22,7 @@ from sb3_attention import (
     add_attention,
     load_agent,
 )
+from sb3_attention.explain import saliency
 from sb3_attention.policies.axes import image_layout
 from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.migrations import as_saved
@@ -233,6 +234,15 @@ def own(channels):
 )
 def test_the_tools_are_told_what_the_network_reads(policy, space, kwargs, expected):
     assert layout_of(PPO(policy, Noise(space), policy_kwargs=dict(kwargs, ortho_init=False))) == expected
+
+
+@pytest.mark.parametrize("first, sides", [(True, (40, 38)), (False, (36, 40))])
+def test_a_map_has_the_sides_that_were_stated(first, sides):
+    space = floats(36, 40, 38)
+    assert saliency(small_ppo("san", space, channels_first=first, **THIN), batch(space, 1), method="attention").shape == (
+        1,
+        *sides,
+    )
 
 
 def test_the_tools_tell_two_keys_of_one_shape_apart():
