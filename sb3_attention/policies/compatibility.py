@@ -3,12 +3,10 @@
 import inspect
 from typing import Any
 
-from gymnasium.wrappers import NormalizeObservation
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies.normalisation import layers_of
+from sb3_attention.policies.normalisation import refuse_normalised
 from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, list_algorithms
 
 
@@ -40,19 +38,8 @@ def building_algorithm() -> BaseAlgorithm | None:
 def check_not_normalised(keys: list[str | None]) -> None:
     """Refuse an environment that normalises these parts of the observation. ``None`` is all of it."""
     builder = building_algorithm()
-    if not keys or builder is None or builder.env is None:
-        return
-    why = "would turn rows of zeros into other values and scale each row apart, which spoils entities and masks"
-    scale = "Scale each column by a fixed number in the environment instead."
-    for layer in layers_of(builder.env):
-        if isinstance(layer, VecNormalize) and layer.norm_obs and set(keys) & set(layer.norm_obs_keys or keys):
-            remedy = "norm_obs=False" + (f", or norm_obs_keys without {', '.join(map(repr, keys))}" if keys != [None] else "")
-            raise InputError(
-                f"VecNormalize {why}. Give it {remedy}. In the zoo, that is normalize: {{norm_obs: false}}, "
-                f"or -params 'normalize:dict(norm_obs=False)'. {scale}"
-            )
-    if any(builder.env.env_is_wrapped(NormalizeObservation)):
-        raise InputError(f"NormalizeObservation {why}. {scale}")
+    if builder is not None and builder.env is not None:
+        refuse_normalised(builder.env, keys)
 
 
 def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
