@@ -49,7 +49,7 @@ def strongest(path: str) -> list[tuple[str, float]]:
             episodes += step.game_over
     obs = np.array(seen)
     gates, during = attention(model, obs)["focus"], moments(obs)
-    actions, inputs = action_names(env, gates.shape[1]), input_names(env, step.sights[0].probe())
+    actions, inputs = action_names(env, gates.shape[1]), input_names(env, step.sights[0].probe(), None, [])[0]
     means = [gates[during[moment], actions.index(action)].mean(axis=0) for moment, action, _ in CLAIMS]
     return [(inputs[mean.argmax()], mean.max()) for mean in means]
 
