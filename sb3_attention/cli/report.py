@@ -17,10 +17,12 @@ def run(argv: Sequence[str]) -> None:
         "paths",
         nargs="*",
         metavar="[LABEL=]PATH",
-        help="a folder of logs (monitor files, TensorBoard or evaluations.npz) at any depth, or an episodes.csv.gz",
+        help="a folder with monitor files, TensorBoard, progress.csv or evaluations.npz at any depth, or an episodes.csv.gz",
     )
     add("-o", "--output", type=Path, default=Path("report"), metavar="DIR", help="default: %(default)s")
-    add("--baseline", metavar="LABEL", help="the method that the others are compared with (default: baseline)")
+    add(
+        "--baseline", metavar="LABEL", help="the method that the others are compared with (default: the one without attention)"
+    )
     add(
         "--published",
         action="append",

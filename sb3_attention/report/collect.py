@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sb3_attention.errors import InputError
-from sb3_attention.report.copies import Found, without_copies
 from sb3_attention.report.folder_names import env_in_path, name_after_folder
-from sb3_attention.report.twins import best_sources
+from sb3_attention.report.identity import is_copy, one_run_each
 from sb3_attention.runs.archive import ARCHIVE, read_archive
 from sb3_attention.runs.folder import find_run_folders, is_log_file, is_monitor_file
-from sb3_attention.runs.identity import RunIndex, same_run
+from sb3_attention.runs.monitor import evaluation_files
 from sb3_attention.runs.records import UNKNOWN
-from sb3_attention.runs.run import Run, read_run
+from sb3_attention.runs.run import Run, read_evaluation_episodes, read_run
 
 
 def collect(
@@ -30,7 +29,7 @@ def collect(
     """
     env_under = _parse_envs(envs)
     seen: set[Path] = set()
-    found: list[Found] = []
+    found: list[Run] = []
     beside_logs: list[Path] = []
     # Labelled paths go first, so that they keep a run that a wider path holds too.
     for given, root in sorted(map(_parse, sources), key=lambda source: not source[0]):
@@ -41,7 +40,9 @@ def collect(
             # An earlier report among the logs would bring back every run that has been deleted since.
             beside_logs, archives = [*beside_logs, *archives], []
         if not (folders or archives):
-            notes.append(f"{root} holds no monitor files, TensorBoard event files, evaluations.npz or {ARCHIVE}.")
+            notes.append(
+                f"{root} holds no monitor files, TensorBoard event files, progress.csv, evaluations.npz or {ARCHIVE}."
+            )
         for path in [*folders, *archives]:
             if path.resolve() in seen:
                 notes.append(f"{path} was given more than once, and counts once.")
@@ -50,14 +51,12 @@ def collect(
             named = (env_under[folder] for folder in (path.resolve(), *path.resolve().parents) if folder in env_under)
             env = next(named, None) or (env_in_path(path) if path.is_dir() else None) or env_under.get(None, UNKNOWN)
             found += _read(path, root, given, notes, env, label)
-    kept = without_copies(found, notes)
-    archived = [each.run for each in kept if each.archived]
-    if 0 < len(archived) < len(kept):
+    runs = one_run_each(found, notes)
+    if 0 < len(archived := [run for run in runs if run.archived]) < len(runs):
         notes.append(f"Warning: {len(archived)} run(s), such as {archived[-1].path}, come from an {ARCHIVE} alone.")
-    runs = [each.run for each in kept]
     for path in dict.fromkeys(path for path in beside_logs if path.resolve() not in seen | {ignore}):
-        _note_left_out(path, RunIndex(runs), notes)
-    runs = best_sources(runs, notes)
+        if gone := [stored for stored in _read(path, path, "", notes) if not any(is_copy(stored, run) for run in runs)]:
+            notes.append(f"{path} holds {len(gone)} run(s) whose logs are not here. They count only if you name that file.")
     if nameless := [run for run in runs if run.env == UNKNOWN]:
         notes.append(
             f"Warning: {len(nameless)} run(s), such as {nameless[0].path}, do not name their environment, and are all taken "
@@ -99,28 +98,28 @@ def _split(text: str) -> tuple[str, Path] | None:
 
 
 def _folder_of(path: Path) -> Path:
-    """An event file or an evaluations.npz stands for its run's folder."""
+    """An event file, a progress.csv or an evaluations.npz stands for its run's folder."""
     if path.suffix == ".npz" and not is_log_file(path.name) and path.is_file():
         raise InputError(f"{path} must keep the name evaluations.npz, in a folder for its run.")
     return path.parent if is_log_file(path.name) and path.is_file() else path
 
 
-def _read(path: Path, root: Path, label: str, notes: list[str], env: str = UNKNOWN, bare_label: str = "") -> list[Found]:
+def _read(path: Path, root: Path, label: str, notes: list[str], env: str = UNKNOWN, bare_label: str = "") -> list[Run]:
+    evaluations = [] if path.is_file() else evaluation_files(path)
+    runs = []
     try:
-        runs = read_archive(path) if path.is_file() else [read_run(path, notes, env)]
+        if path.is_file():
+            runs += read_archive(path)
+        elif not evaluations or any(is_log_file(file.name) and file not in evaluations for file in path.iterdir()):
+            runs.append(read_run(path, notes, env))
+        if evaluations:
+            runs.append(read_evaluation_episodes(path, notes, env))
     except InputError as error:
         notes.append(f"Warning: {error}. It is left out.")
-        return []
     for run in runs:
         run.env = env if run.env == UNKNOWN else run.env
         if run.policy == UNKNOWN and path.is_dir():
             run.label = run.label or bare_label
             name_after_folder(run, root, bool(label or run.label), notes)
-        run.label = label or run.label
-    return [Found(run, archived=path.is_file(), labelled=bool(label)) for run in runs]
-
-
-def _note_left_out(archive: Path, known: RunIndex, notes: list[str]) -> None:
-    stored = [each.run for each in _read(archive, archive, "", notes)]
-    if gone := [run for run in stored if not any(same_run(run, other) for other in known.begun_with(run))]:
-        notes.append(f"{archive} holds {len(gone)} run(s) whose logs are not here. They count only if you name that file.")
+        run.label, run.labelled, run.archived = label or run.label, bool(label), path.is_file()
+    return runs

@@ -1,7 +1,7 @@
 """Comparing methods: the papers' wins and ratios, and verdicts."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -77,13 +77,19 @@ class Verdict(NamedTuple):
 
 
 def verdicts(scores: Scores, baseline: str) -> dict[str, Verdict]:
-    """Each other method against the baseline, by Welch's test."""
-    tests = {label: _test(scores, label, baseline) for label in scores if label != baseline}
-    testable = {label: test for label, test in tests.items() if isinstance(test, _Test)}
+    """Each other method against the baseline."""
+    found = compare({(label, baseline): scores for label in scores if label != baseline})
+    return {label: verdict for (label, _), verdict in found.items()}
+
+
+def compare(pairs: Mapping[tuple[str, str], Scores]) -> dict[tuple[str, str], Verdict]:
+    """The first of each pair against the second, by Welch's test on that pair's scores."""
+    tests = {pair: _test(scores, *pair) for pair, scores in pairs.items()}
+    testable = {pair: test for pair, test in tests.items() if isinstance(test, _Test)}
     adjusted = dict(zip(testable, stats.holm([test.p for test in testable.values()]), strict=True))
     return {
-        label: test if isinstance(test, Verdict) else _verdict(test, label, baseline, adjusted[label], len(testable))
-        for label, test in tests.items()
+        pair: test if isinstance(test, Verdict) else _verdict(test, *pair, adjusted[pair], len(testable))
+        for pair, test in tests.items()
     }
 
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from sb3_attention.report.document import Table
 from sb3_attention.report.reference import short
 from sb3_attention.runs.run import Run
-from sb3_attention.runs.sources import EVALUATIONS, MONITOR, SOURCES, TENSORBOARD
+from sb3_attention.runs.sources import EVALUATIONS, MONITOR, PROGRESS, SOURCES, TENSORBOARD
 
 _DEFINITIONS = {
     MONITOR: "the mean of the last 100 training episodes",
     TENSORBOARD: "SB3's logged mean of the latest training episodes (100 by default)",
+    PROGRESS: "SB3's logged mean of the latest training episodes (100 by default)",
     EVALUATIONS: "the mean of the latest evaluation's episodes",
 }
 
@@ -40,7 +41,8 @@ def definition(runs: Sequence[Run]) -> str:
 
 
 def peak_caution(runs: Sequence[Run]) -> str:
-    return " TensorBoard's first points count too, though they average fewer episodes." * (TENSORBOARD in _sources(runs))
+    has_means = bool({TENSORBOARD, PROGRESS} & {*_sources(runs)})
+    return " The first logged means count too, though they average fewer episodes." * has_means
 
 
 def mixed_warning(runs: Sequence[Run]) -> list[str]:

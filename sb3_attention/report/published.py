@@ -69,14 +69,17 @@ def _zoo(measured: Measured | None) -> list:
     if measured is None:
         rows = [[short(env), algo, *cells] for (algo, env), cells in sorted(published.items(), key=lambda item: item[0][::-1])]
         return [Table("zoo-scores", text, ["Environment", "Algorithm", "Zoo's evaluation", "Zoo's training steps"], rows)]
-    evaluated = {(label, env): f"{score} in {played} steps" for label, env, score, played in measured.evaluated()}
+    evaluated = {
+        (label, env): f"{score} in {played} steps" + f", after {trained} of training" * (trained != f"{measured.steps[env]:,}")
+        for label, env, score, played, trained in measured.evaluated()
+    }
     headers = ["Environment", "Method", "Training steps", FINAL, "Evaluation", "Zoo's evaluation", "Zoo's training steps"]
     rows = [
         [
             *(
                 short(env),
                 label,
-                f"{min(run.length for run in runs):,}",
+                f"{measured.steps[env]:,}",
                 tables.mean_of_seeds(measured.metrics[FINAL][label][env]),
             ),
             evaluated.get((label, env), "not evaluated"),

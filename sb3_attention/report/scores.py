@@ -45,8 +45,13 @@ def curves(runs: Sequence[Run], steps: np.ndarray) -> np.ndarray:
 def at_peak(runs: Sequence[Run]) -> np.ndarray:
     """Each run's smoothed score where their mean is highest. Only full windows count, or one lucky game would win."""
     start = max(run.steps[min(_window(run), len(run.steps)) - 1] for run in runs)
-    values = curves(runs, np.concatenate([run.steps[run.steps >= start] for run in runs]))
-    return values[:, values.mean(axis=0).argmax()]
+    # The sum of the curves, from its changes. Every run's value at every run's steps would take gigabytes.
+    steps, which = np.unique(np.concatenate([run.steps for run in runs]), return_inverse=True)
+    changes = np.concatenate([np.diff(smoothed(run), prepend=0) for run in runs])
+    total = np.bincount(which, changes).cumsum()[steps >= start]
+    # The first of equal peaks, whatever the rounding.
+    peak = np.argmax(total >= total.max() - 1e-10 * np.abs(total).max())
+    return curves(runs, steps[steps >= start][[peak]])[:, 0]
 
 
 def at_common_step(runs: Sequence[Run], steps: int | None, notes: list[str]) -> tuple[list[Run], dict[str, int]]:

@@ -84,7 +84,14 @@ def interquartile_mean(results: Results) -> np.ndarray:
 def probability_of_improvement(both: Results) -> np.ndarray:
     """That a run of one method beats a run of another, with ties as half. ``both`` is the first's list, then the second's."""
     pairs = zip(both[: len(both) // 2], both[len(both) // 2 :], strict=True)
-    return np.mean([(np.sign(a[..., :, None] - b[..., None, :]).mean(axis=(-2, -1)) + 1) / 2 for a, b in pairs], axis=0)
+    return np.mean([_share_of_pairs_won(a, b) for a, b in pairs], axis=0)
+
+
+def _share_of_pairs_won(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """From Mann and Whitney's ranks, which need no table of all pairs."""
+    count = first.shape[-1]
+    ranks = stats.rankdata(np.concatenate([first, second], axis=-1), axis=-1)
+    return (ranks[..., :count].mean(axis=-1) - (count + 1) / 2) / second.shape[-1]
 
 
 def profile(results: Results, thresholds: np.ndarray) -> np.ndarray:

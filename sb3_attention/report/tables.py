@@ -124,26 +124,31 @@ def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles,
     unknown = [env for env in every if human_normalised(env, np.zeros(1)) is None]
     games = [env for env in shared if env not in unknown]
     normalised: dict[str, list] = {label: [human_normalised(env, own[env]) for env in games] for label, own in scores.items()}
+    # The median or the spread of one or two scores is no aggregate.
+    normalised = {label: results for label, results in normalised.items() if sum(map(len, results)) >= comparison.MIN_SEEDS}
     panels = {}
-    if games:
+    if normalised:
         for title, statistic in (("Human-normalised median", stats.median), ("Interquartile mean", stats.interquartile_mean)):
             panels[title] = {label: stats.bootstrap(statistic, results) for label, results in normalised.items()}
     chances = {}
-    for label in scores if baseline else []:
-        if baseline and label != baseline and (envs := comparison.shared_envs(scores, [label, baseline])):
-            both = [scores[side][env] for side in (label, baseline) for env in envs]
+    for label, over in [(label, baseline) for label in scores if baseline and label != baseline]:
+        both = [scores[side][env] for side in (label, over) for env in comparison.shared_envs(scores, [label, over])]
+        if both and min(map(len, both)) >= comparison.MIN_SEEDS:
             chances[label] = stats.bootstrap(stats.probability_of_improvement, both)
     if chances:
         panels["Probability of improvement"] = chances
 
-    text = [f"Human-normalised scores cover {len(games)} game(s): 0 is random play and 1 is a human's."] * bool(games)
+    text = [f"Human-normalised scores cover {len(games)} game(s): 0 is random play and 1 is a human's."] * bool(normalised)
     text += [f"There is no human score for {listed(unknown)}."] * bool(unknown)
     if partial := [env for env in every if env not in shared and env not in unknown]:
         text.append(f"Not every method ran on {listed(partial)}, so the normalised scores leave them out.")
     if not panels:
         return []
     text = [f"{metric} over all environments.", *text, *(_AGGREGATES[title] for title in panels)]
-    rows = [[label, *(_bracketed(own[label]) if label in own else MISSING for own in panels.values())] for label in scores]
+    shown = [label for label in scores if label == baseline or any(label in own for own in panels.values())]
+    rows = [[label, *(_bracketed(own[label]) if label in own else MISSING for own in panels.values())] for label in shown]
+    if len(shown) < len(scores) or any(MISSING in row[1:] for row in rows if row[0] != baseline):
+        text.append(f"A figure needs {comparison.MIN_SEEDS} runs, and a probability as many on each environment.")
     has_intervals = any(not math.isnan(estimate.low) for own in panels.values() for estimate in own.values())
     text += [
         "Brackets hold 95% intervals from a stratified bootstrap, which is too sure of itself with few seeds."
@@ -154,7 +159,7 @@ def aggregate_blocks(scores: Scores, baseline: str | None, styles: plots.Styles,
         Figure(f"{prefix}aggregates", "Aggregate scores", caption, plots.intervals(panels, styles)),
     ]
     pooled = np.array([score for results in normalised.values() for seeds in results for score in seeds])
-    if len(pooled) > 1:
+    if normalised:
         # A few games score hundreds of times a human's, and would squeeze the rest into a corner.
         top = min(pooled.max(), max(float(np.percentile(pooled, 85)), 2.0))
         x = np.linspace(min(pooled.min(), 0), top + 0.05 * abs(top) + 1e-3, 120)

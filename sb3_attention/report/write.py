@@ -8,22 +8,20 @@ from pathlib import Path
 import pandas as pd
 
 from sb3_attention.errors import InputError
-from sb3_attention.files import write_text
 from sb3_attention.registry import PUBLISHED, normalise_name
 from sb3_attention.report import scores
 from sb3_attention.report.collect import collect
-from sb3_attention.report.copies import independent
 from sb3_attention.report.document import Figure, Section, Table, to_html, to_markdown
-from sb3_attention.report.keep import replace_archive
+from sb3_attention.report.identity import find_parent, independent
 from sb3_attention.report.labels import label_methods
 from sb3_attention.report.measured import Measured
+from sb3_attention.report.output import own_files, replace_archive, replace_files
 from sb3_attention.report.published import published_section
 from sb3_attention.runs.archive import ARCHIVE
 from sb3_attention.runs.cells import csv_line
 from sb3_attention.runs.history import with_histories
 from sb3_attention.runs.run import Run
 
-TITLE = "Did attention help?"
 HEADER = "label,env,algo,policy,seed,steps,episodes,final_score,learning_speed,max_score,eval_score,path,source"
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -63,7 +61,7 @@ def write_report(
     Write ``report.html``, ``report.md``, ``runs.csv``, ``episodes.csv.gz``, and each table and plot. Returns the sections.
 
     :param sources: A folder of logs or an archive, or several. Each is ``PATH`` or ``LABEL=PATH``.
-    :param output: The report's folder.
+    :param output: The report's folder. An earlier report's files go. Any other file that is in the way is an error.
     :param baseline: The label that the others are compared with.
     :param published: Any of ``"asf"``, ``"self-attention"`` and ``"zoo"``.
     :param steps: The step at which to score the runs.
@@ -77,27 +75,28 @@ def write_report(
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. -o names the report's folder.")
     notes: list[str] = []
-    measured, sections = None, []
+    runs: list[Run] = []
+    measured, sections, files = None, [], {}
     if paths or not published:
         logged = collect(paths, notes, (output / ARCHIVE).resolve(), _listed(env), label)
         runs, measured = _measure(logged, baseline, steps, notes)
         sections = measured.sections()
-        replace_archive(output / ARCHIVE, logged, runs, notes)
+        files["runs.csv"] = "\n".join([HEADER, *(csv_line(_row(run)) for run in measured.runs), ""]).encode(errors="replace")
+    papers = [published_section(name, measured) for name in published]
+    for block in (block for section in sections + papers for block in section.blocks if isinstance(block, Figure | Table)):
+        files |= {f"{block.name}.{suffix}": content for suffix, content in block.files.items()}
+    old = own_files(output, [*files, "report.md", "report.html"])
+    if runs:
+        replace_archive(output / ARCHIVE, runs, notes)
     if notes:
         warnings_first = sorted(dict.fromkeys(notes), key=lambda note: not note.startswith("Warning"))
         # A long list would bury the tables.
         sections.insert(1 if len(warnings_first) <= 10 else len(sections), Section("Notes", [warnings_first], summary=True))
-    sections += [published_section(name, measured) for name in published]
-
-    output.mkdir(parents=True, exist_ok=True)
-    if measured is not None:
-        write_text(output / "runs.csv", "\n".join([HEADER, *(csv_line(_row(run)) for run in measured.runs), ""]))
-    for block in (block for section in sections for block in section.blocks if isinstance(block, Figure | Table)):
-        for suffix, content in block.files.items():
-            (output / f"{block.name}.{suffix}").write_bytes(content)
-    title = TITLE if measured else "Published results"
-    write_text(output / "report.md", to_markdown(title, sections))
-    write_text(output / "report.html", to_html(title, sections))
+    sections += papers
+    title = measured.title() if measured else "Published results"
+    for name, render in (("report.md", to_markdown), ("report.html", to_html)):
+        files[name] = render(title, sections).encode(errors="replace")
+    replace_files(output, old, files)
     return sections
 
 
@@ -109,7 +108,7 @@ def _measure(logged: list[Run], baseline: str | None, steps: int | None, notes: 
     """Every run, labelled and joined to its parents, and the comparison of those that count."""
     if steps is not None and not steps == int(steps) > 0:
         raise InputError(f"steps must be a whole number above zero, not {steps!r}.")
-    runs = with_histories(logged, notes)
+    runs = with_histories(logged, {run: find_parent(run, logged, notes) for run in logged if run.parent}, notes)
     label_methods(runs, notes)
     compared, common = scores.at_common_step(independent(runs, notes), steps and int(steps), notes)
     if not compared:

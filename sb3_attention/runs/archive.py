@@ -37,7 +37,7 @@ _IDENTITY = ("label", "env", "algo", "policy", "seed", "path")
 _COLUMNS = (*_IDENTITY, "step", "score", "details")
 _DETAILS = {"length": int, "settings": dict, "started": float, "evaluation": dict, "eval_curve": list}
 # Archives from before these were added lack them, and their readers skip them.
-_LATER_DETAILS = {"first_end": float, "aliases": list, "parent": dict, "own_name": str}
+_LATER_DETAILS = {"first_end": float, "aliases": list, "parent": dict, "own_name": str, "id": str, "lost_replay_buffer": bool}
 # What tells one run's rows from another's.
 _KEY = ["path", "seed", "policy"]
 # Before 3.1, pandas reads a long number a bit off unless it is told, and an archive's copy would differ from it.

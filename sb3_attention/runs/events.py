@@ -1,5 +1,6 @@
 """TensorBoard's event files. SB3 writes running means there, and no episodes."""
 
+import itertools
 import math
 from pathlib import Path
 from typing import NamedTuple
@@ -23,21 +24,22 @@ class Point(NamedTuple):
     started: float
 
 
-def read_events(folder: Path, notes: list[str]) -> tuple[list[Point], list[Point]]:
+def read_events(folder: Path, notes: list[str], records: int | None = None) -> tuple[list[Point], list[Point]]:
     """
     The training curve and the evaluation curve of a folder, which has a file for each time that its run was resumed.
 
+    :param records: How many to read of each file. The default is all.
     :raises InputError: If the files are too large, or from runs that went on side by side.
     """
     paths = sorted(path for path in folder.iterdir() if is_event_file(path.name) and path.is_file())
     if sum(path.stat().st_size for path in paths) > MAX_BYTES:
         raise InputError(f"Cannot read {folder}: its event files take over {MAX_BYTES // 10**6} MB")
-    files = [_read_file(path, notes) for path in paths]
+    files = [_read_file(path, notes, records) for path in paths]
     training, evaluation = (_joined([file[tag] for file in files], folder, notes) for tag in (TRAINING, EVALUATION))
     return training, evaluation
 
 
-def _read_file(path: Path, notes: list[str]) -> dict[str, list[Point]]:
+def _read_file(path: Path, notes: list[str], records: int | None) -> dict[str, list[Point]]:
     # Training imports this module, and most reports have no event files.
     from google.protobuf.message import DecodeError
     from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
@@ -46,7 +48,7 @@ def _read_file(path: Path, notes: list[str]) -> dict[str, list[Point]]:
     curves: dict[str, list[Point]] = {TRAINING: [], EVALUATION: []}
     size, read, started = path.stat().st_size, 0, 0.0
     try:
-        for record in RawEventFileLoader(str(path)).Load():
+        for record in itertools.islice(RawEventFileLoader(str(path)).Load(), records):
             event = Event.FromString(record)
             read += len(record) + _FRAME_BYTES
             started = started or event.wall_time

@@ -13,8 +13,8 @@ import yaml
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
 
-# What SB3's EvalCallback writes.
-EVALUATIONS_FILE = "evaluations.npz"
+# What SB3's EvalCallback and its CSV logger write.
+EVALUATIONS_FILE, PROGRESS_FILE = "evaluations.npz", "progress.csv"
 # What this package adds to a run folder.
 EVALUATION = "evaluation.json"
 STUDY_RECORD = "study-run.yml"
@@ -108,7 +108,7 @@ def is_event_file(name: str) -> bool:
 
 def is_log_file(name: str) -> bool:
     """Whether a report can take scores from it."""
-    return is_monitor_file(name) or is_event_file(name) or name == EVALUATIONS_FILE
+    return is_monitor_file(name) or is_event_file(name) or name in (EVALUATIONS_FILE, PROGRESS_FILE)
 
 
 def find_run_folders(root: Path, counts: Callable[[str], bool] = is_monitor_file) -> Iterator[Path]:

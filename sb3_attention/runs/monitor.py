@@ -19,6 +19,9 @@ MAX_FILE_BYTES = 500_000_000
 # With more unreadable lines than this share, those that are left are no fair sample.
 MAX_UNREADABLE = 0.01
 
+# What people call the monitor of an evaluation's environment. eval_freq_100 names a training.
+EVALUATION_WORD, TEST_WORD = r"eval(?!.?freq)(?:uations?|uate|s)?", r"test(?:ing)?|val(?:id(?:ation)?)?"
+
 _COLUMN_LINE = re.compile(r"^(?=.*\br\b)(?=.*\bl\b)(?=.*\bt\b).*$", re.MULTILINE | re.IGNORECASE)
 _SHARED_NAME = (
     "as happens when several Monitors are given the same file name and overwrite each other's lines. "
@@ -36,10 +39,18 @@ class Monitor(NamedTuple):
     times: np.ndarray
 
 
+def evaluation_files(folder: Path) -> list[Path]:
+    """Such as eval.monitor.csv. A lone test.monitor.csv may be a trial run's."""
+    files = sorted(path for path in folder.iterdir() if is_monitor_file(path.name))
+    tests = [path for path in files if re.search(rf"(?<![a-z])({TEST_WORD})(?![a-z])", path.name.lower())]
+    evaluations = [path for path in files if re.search(rf"(?<![a-z])({EVALUATION_WORD})", path.name.lower())]
+    return evaluations or tests * (tests != files)
+
+
 def monitor_files(folder: Path, notes: list[str]) -> list[Path]:
-    """A run's files are named alike but for numbers. Others, such as eval.monitor.csv, are not part of it."""
+    """A run's training files, which are named alike but for numbers."""
     kinds: dict[str, list[Path]] = {}
-    for path in sorted(path for path in folder.iterdir() if is_monitor_file(path.name)):
+    for path in sorted({path for path in folder.iterdir() if is_monitor_file(path.name)} - {*evaluation_files(folder)}):
         kinds.setdefault(re.sub(r"^until-|monitor\.csv$|[\W\d_]", "", path.name.lower()), []).append(path)
     if len(kinds) < 2:
         return next(iter(kinds.values()), [])

@@ -5,12 +5,13 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from sb3_attention.registry import is_dotted, is_users, name_network, network_of_class, short_name
+from sb3_attention.registry import NETWORKS, is_dotted, is_users, name_network, network_of_class, short_name
 from sb3_attention.runs.atari import atari_wrapper_kwargs, game_of
 from sb3_attention.runs.folder import RunFolder
 
 UNKNOWN = "unknown"
 LINEAR_SCHEDULE = r"lin(?:ear)?_"
+_BUILT_IN_EXTRACTORS = ("NatureCNN", "FlattenExtractor", "CombinedExtractor", "TunedCNN", "TunedCombinedExtractor")
 
 
 def frame_skip_of(folder: RunFolder, env: str, notes: list[str]) -> int:
@@ -34,19 +35,23 @@ def policy_of(folder: RunFolder, env: str) -> str:
     on_pixels = atari_wrapper_kwargs(folder.config) is not None and game_of(env)
     if (is_users(named) and not is_alias) or (named.startswith("Mlp") and on_pixels):
         return named
-    match = re.search(r"""variant['"]?\s*[=:]\s*['"](\w+)""", kwargs)
-    variant = match[1].lower() if match else None
-    if named.startswith("sb3_attention.") and named.endswith("Policy"):
-        if (network := network_of_class(short_name(named))) is None:
-            return name_network(variant, None)
-        one_gate = network.name == "asf" and re.search(r"per_action\W+False", kwargs)
-        return name_network(network.variant, "state" if one_gate else network.gate)
-    match = re.search(r"""features_extractor_class['"]?\s*[=:]\s*(?:\w+\()?['"]?(?:[\w.]+[.:])?(\w+)""", kwargs)
-    extractor = match[1] if match else short_name(named)
+    is_ours = named.startswith("sb3_attention.")
+    network = (is_ours and network_of_class(short_name(named))) or NETWORKS["baseline"]
+    # As in the policy, an argument overrides what its class holds by default.
+    variant, gate = (_argument("variant", kwargs) or "").lower() or network.variant, network.gate
+    if gate != "queries" and (per_action := _argument("per_action", kwargs)) in ("True", "False"):
+        gate = gate and ("action" if per_action == "True" else "state")
+    extractor = _argument("features_extractor_class", kwargs) or short_name(named)
     if extractor == "SelfAttentionCNN":
-        return name_network(variant or "san", None)
-    is_stock = not match or extractor in ("NatureCNN", "FlattenExtractor", "CombinedExtractor")
-    return name_network(None if is_stock else extractor, None)
+        return name_network(variant or "san", gate)
+    is_built_in = extractor in (short_name(named), *_BUILT_IN_EXTRACTORS)
+    return name_network(variant if is_built_in else extractor, gate)
+
+
+def _argument(name: str, kwargs: str) -> str | None:
+    """The last word of its value, in a dict or in a dict's source."""
+    match = re.search(rf"""\b{name}['"]?\s*[=:]\s*(?:\w+\()?['"]?(?:[\w.]+[.:])?(\w+)""", kwargs)
+    return match[1] if match and match[1] != "None" else None
 
 
 def planned_steps(folder: RunFolder) -> int:
@@ -105,4 +110,5 @@ def parent_of(folder: RunFolder) -> dict[str, Any]:
     return {
         "model": str(folder.args["trained_agent"]),
         **{key: float(known[key]) for key in ("started", "steps") if key in known},
+        **({"id": str(known["id"])} if known.get("id") else {}),
     }

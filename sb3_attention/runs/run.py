@@ -1,7 +1,9 @@
 """One training run: what it was, and how each episode scored."""
 
 import contextlib
+import dataclasses
 import json
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass, field
@@ -12,16 +14,25 @@ import numpy as np
 
 from sb3_attention.errors import InputError
 from sb3_attention.runs import events
-from sb3_attention.runs.folder import EVALUATION, EVALUATIONS_FILE, STUDY_RECORD, RunFolder, read_record
-from sb3_attention.runs.monitor import Monitor, closed_at, is_copy, monitor_files, read_monitor
+from sb3_attention.runs.folder import EVALUATION, EVALUATIONS_FILE, PROGRESS_FILE, STUDY_RECORD, RunFolder, read_record
+from sb3_attention.runs.monitor import (
+    EVALUATION_WORD,
+    Monitor,
+    closed_at,
+    evaluation_files,
+    is_copy,
+    monitor_files,
+    read_monitor,
+)
+from sb3_attention.runs.progress import read_progress
 from sb3_attention.runs.records import UNKNOWN, frame_skip_of, parent_of, planned_steps, policy_of, settings_of, written_at
-from sb3_attention.runs.sources import EVALUATIONS, MONITOR, TENSORBOARD
+from sb3_attention.runs.sources import EVALUATIONS, MONITOR, PROGRESS, TENSORBOARD
 
 # Unpacked, for a model's settings and for each file of evaluations. They take kilobytes.
 MAX_EXTRA_BYTES = 100_000_000
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     """
     :param steps: The agent's steps up to the end of each episode, over all environments.
@@ -33,11 +44,17 @@ class Run:
     :param eval_curve: The zoo's evaluations during training, as pairs of step and mean score.
     :param first_end: The seconds from ``started`` to the end of the first episode. With ``started``, it names the run.
     :param aliases: Other paths by which ``-i`` may have named it: first where the zoo wrote it, then where its copies lie.
-    :param parent: For a run continued with ``-i``: the ``model``'s path, and if known its ``steps`` and when its
-        run ``started``.
+    :param parent: For a run continued with ``-i``: the ``model``'s path, and if known its ``steps``, its run's
+        ``id`` and when that ``started``.
     :param parts: For a run joined to its parents: the runs as they were logged.
     :param own_name: For a user's network, its class's name. ``policy`` has the module too, which tells namesakes apart.
     :param source: The kind of file that ``steps`` and ``scores`` come from.
+    :param id: What our ``train`` recorded. Other runs have none.
+    :param lost_replay_buffer: Whether a study resumed it with an empty one.
+    :param times: When each score was logged, in seconds since 1970. Empty for a zoo run's episodes, and from an archive.
+    :param opening: For a run without records: the steps of SB3's first two logged means, which show where it began.
+    :param labelled: Whether it lies under a ``LABEL=PATH``.
+    :param archived: Whether it was read from an archive.
     """
 
     label: str
@@ -59,6 +76,30 @@ class Run:
     parts: tuple["Run", ...] = ()
     own_name: str = ""
     source: str = MONITOR
+    id: str = ""
+    lost_replay_buffer: bool = False
+    times: np.ndarray = field(default_factory=lambda: np.empty(0))
+    opening: list[int] = field(default_factory=list)
+    labelled: bool = False
+    archived: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.has_episodes:
+            self.opening = self.steps[:2].tolist()
+
+    @property
+    def method(self) -> tuple:
+        return self.label, self.env, self.algo, self.policy, self.settings
+
+    @property
+    def evaluations(self) -> list[list[float]]:
+        return np.column_stack([self.steps, self.scores]).tolist() if self.source == EVALUATIONS else self.eval_curve
+
+    def counted_from(self, step: int) -> "Run":
+        """A part of a training as if it had begun at step 0, as a monitor counts anyway."""
+        shift = 0 if self.has_episodes else step
+        curve = [[x - step, y] for x, y in self.eval_curve if x > step]
+        return dataclasses.replace(self, steps=self.steps - shift, length=self.length - shift, eval_curve=curve)
 
     @property
     def has_episodes(self) -> bool:
@@ -83,6 +124,7 @@ class _Log(NamedTuple):
     steps: np.ndarray
     scores: np.ndarray
     eval_curve: list[list[float]]
+    times: np.ndarray = np.empty(0)
     started: float = 0.0
     first_end: float | None = None
 
@@ -96,25 +138,57 @@ def read_run(path: Path, notes: list[str], env: str = UNKNOWN) -> Run:
     :raises InputError: If nothing can be made of the folder.
     """
     folder, files = RunFolder.read(path), monitor_files(path, notes)
-    log = _episodes(folder, files, env, notes) if files else _means(folder, env, notes)
+    log = _episodes(folder, files, env, notes) if files else None
+    if (
+        log is None
+        or are_evaluations(log.scores, log.eval_curve)
+        or (log.eval_curve and re.fullmatch(EVALUATION_WORD, path.name))
+    ):
+        # A monitor beside evaluations.npz may be that of the evaluations.
+        log = _means(folder, log.env if log else env, notes)
+    study = read_record(path / STUDY_RECORD)
     try:
         seed = folder.args.get("seed")
         return Run(
             **log._asdict(),
-            label=str(read_record(path / STUDY_RECORD).get("label", "")),
+            label=str(study.get("label", "")),
             algo=str(folder.args.get("algo") or UNKNOWN),
             policy=policy_of(folder, log.env),
             seed=None if seed is None else int(seed),
             path=str(path),
-            length=_length(folder, int(log.steps[-1])) if files else int(log.steps[-1]),
+            length=_length(folder, int(log.steps[-1])) if log.source == MONITOR else int(log.steps[-1]),
             settings=settings_of(folder),
             evaluation=_evaluation(path / EVALUATION, notes),
             aliases=written_at(folder),
             parent=parent_of(folder),
             own_name=str(folder.args.get("policy_name") or ""),
+            id=str(folder.args.get("run_id") or ""),
+            lost_replay_buffer=bool(study.get("lost_replay_buffer")),
+            opening=[] if folder.records or log.source != MONITOR else _opening(path),
         )
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{path} has records that the zoo would not write: {error}") from error
+
+
+def read_evaluation_episodes(path: Path, notes: list[str], env: str = UNKNOWN) -> Run:
+    """A folder's files such as eval.monitor.csv, as if they lay in a subfolder named eval."""
+    log = _episodes(RunFolder(path / "eval"), evaluation_files(path), env, notes)
+    return Run(**log._asdict(), label="", algo=UNKNOWN, policy=UNKNOWN, seed=None, path=str(path / "eval"), length=0)
+
+
+def are_evaluations(scores: np.ndarray, curve: list[list[float]]) -> bool:
+    """Whether these scores, in equal groups, are what the curve's evaluations averaged. Constant ones show nothing."""
+    if not curve or len(scores) % len(curve):
+        return False
+    means = scores.reshape(len(curve), -1).mean(axis=1)
+    return np.allclose(means, [mean for _, mean in curve], rtol=1e-6) and len(curve) > 1 and len(np.unique(scores)) > 2
+
+
+def _opening(path: Path) -> list[int]:
+    """A monitor counts from 0 even if its model does not. The means beside it have the model's steps."""
+    with contextlib.suppress(InputError):
+        return [point.step for point in (events.read_events(path, [], 200)[0] or read_progress(path / PROGRESS_FILE)[0])[:2]]
+    return []
 
 
 def _episodes(folder: RunFolder, files: list[Path], env: str, notes: list[str]) -> _Log:
@@ -145,19 +219,29 @@ def _episodes(folder: RunFolder, files: list[Path], env: str, notes: list[str]) 
         steps[count:] = np.maximum(steps[count:], int(resumed) + played[count:] - (played[count - 1] if count else 0))
     scores = np.concatenate([monitor.scores for monitor in monitors])[order]
     evaluations = _eval_curve(folder.path / EVALUATIONS_FILE, notes)
-    return _Log(MONITOR, env, steps, scores, evaluations, started, round(float(ends.min() - started), 6))
+    times = np.empty(0) if folder.records else ends[order]
+    return _Log(MONITOR, env, steps, scores, evaluations, times, started, round(float(ends.min() - started), 6))
 
 
 def _means(folder: RunFolder, env: str, notes: list[str]) -> _Log:
-    """Without monitor files: TensorBoard's running means, or else the evaluations."""
-    env = str(folder.args.get("env") or env)
+    """Without monitor files: the running means in TensorBoard or progress.csv, or else the evaluations."""
+    env, source = str(folder.args.get("env") or env), TENSORBOARD
     training, logged = events.read_events(folder.path, notes)
-    evaluations = _eval_curve(folder.path / EVALUATIONS_FILE, notes) or [[float(each.step), each.value] for each in logged]
+    evaluations = _eval_curve(folder.path / EVALUATIONS_FILE, notes)
+    if not training and (folder.path / PROGRESS_FILE).exists():
+        try:
+            (training, in_progress), source = read_progress(folder.path / PROGRESS_FILE), PROGRESS
+            logged = logged or in_progress
+        except InputError as error:
+            if not (evaluations or logged):
+                raise
+            notes.append(f"Warning: {error}.")
+    evaluations = evaluations or [[float(each.step), each.value] for each in logged]
     if training:
-        steps, scores = np.array([each.step for each in training]), np.array([each.value for each in training])
-        return _Log(TENSORBOARD, env, steps, scores, evaluations, training[0].started)
+        steps, scores, times, _ = map(np.array, zip(*training, strict=True))
+        return _Log(source, env, steps, scores, evaluations, times[times > 0], training[0].started)
     if not evaluations:
-        raise InputError(f"{folder.path} has no finished episodes, no {events.TRAINING} in TensorBoard and no evaluations")
+        raise InputError(f"{folder.path} has no finished episodes, no {events.TRAINING} in a log and no evaluations")
     steps, scores = np.array(evaluations).T
     # A callback that is used for a second learn() appends to its lists, and its steps may start again.
     if (np.diff(steps) < 0).any():

@@ -3,6 +3,7 @@
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 from stable_baselines3.common.policies import BasePolicy
 
@@ -11,7 +12,7 @@ from sb3_attention.policies.dotted import import_class
 from sb3_attention.policies.resolve import extractor_class, is_ours, network_of, policy_name, takes_argument, users_class
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.folder import RunFolder
-from sb3_attention.runs.history import describe_parent
+from sb3_attention.runs.run import read_run
 from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.seam import ALGOS
 
@@ -26,7 +27,7 @@ def settle_continued(args: argparse.Namespace) -> None:
         raise InputError(f"-i needs a model's .zip file, and {path} is not one.")
     model = load_model(path, None)
     policy, found = model.policy, policy_name(model.policy)
-    args.parent = describe_parent(Path(path), model.num_timesteps)
+    args.parent = _describe_parent(Path(path), model.num_timesteps)
     if len(pair := {type(model).__name__, ALGOS[args.algo].__name__}) > 1 and pair not in _ALIKE:
         raise InputError(f"{path} was trained with {type(model).__name__}, and --algo {args.algo} cannot continue it.")
     own = users_class(policy)
@@ -45,6 +46,15 @@ def settle_continued(args: argparse.Namespace) -> None:
         args.precision = "fp32"
     if "policy_kwargs" in (args.hyperparams or {}):
         print("-i keeps the policy_kwargs of its file, so those of -params have no effect.")
+
+
+def _describe_parent(model: Path, steps: int) -> dict[str, Any]:
+    """What finds the parent after either run has moved. One from the stock zoo has no id, but has its start."""
+    try:
+        parent = read_run(RunFolder.of_model(model).path, [])
+    except InputError:
+        return {"steps": steps}
+    return {"steps": steps, "id": parent.id, "started": parent.started}
 
 
 def _implied_policy(policy: BasePolicy, recorded: str | None) -> str | None:

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import re
 import sys
+import uuid
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn, TypeVar
@@ -166,5 +167,7 @@ def _checked(args: Any) -> Any:
         th.empty(0, device=get_device(args.device))
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"Cannot use --device {args.device}: {str(error).splitlines()[0]}. Try auto, cpu or cuda.") from error
+    # The zoo writes it to args.yml, where reports tell a run from its copies by it.
+    args.run_id = uuid.uuid4().hex
     args.progress = args.progress or sys.stdout.isatty()
     return args

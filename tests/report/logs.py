@@ -81,3 +81,12 @@ def edit_args(folder, **changes):
 def figures(rows):
     """What a report says of each run, wherever the run lies."""
     return sorted([value for name, value in row.items() if name != "path"] for row in rows)
+
+
+def write_progress(folder, means):
+    """`means` is a dict by step, or a list with one for every 100 steps."""
+    means = means if isinstance(means, dict) else {100 * index: mean for index, mean in enumerate(means, 1)}
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = "".join(f"7,{mean},{step}\n" for step, mean in means.items())
+    (folder / "progress.csv").write_text(f"time/fps,rollout/ep_rew_mean,time/total_timesteps\n{rows}")
+    return folder / "progress.csv"

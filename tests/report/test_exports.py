@@ -34,8 +34,8 @@ SCORES = dict(
 def out(tmp_path_factory):
     root, sources = tmp_path_factory.mktemp("ten"), []
     for index, (label, score) in enumerate(SCORES.items()):
-        for game in ("one", "ALE-Pong-v5")[: 1 + (label != "m9")]:
-            folder = write_events(root / game / f"x{index}", np.linspace(-20, score, 20).tolist()).parent
+        for game, seed in itertools.product(("one", "ALE-Pong-v5")[: 1 + (label != "m9")], range(3)):
+            folder = write_events(root / game / f"x{index}_s{seed}", np.linspace(-40 - seed, score, 20).tolist()).parent
             sources.append(f"{label}={folder}")
     write_report(sources, root / "out", env=ENV)
     return root / "out"

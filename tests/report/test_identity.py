@@ -225,6 +225,19 @@ def test_a_really_continued_run_finds_its_parent_under_any_name(trained, tmp_pat
     assert float(row["learning_speed"]) == pytest.approx(np.mean(scores), abs=1e-6)
 
 
+def test_a_real_run_is_known_by_its_id_when_a_monitor_file_is_lost(trained, tmp_path):
+    logs = tmp_path / "logs"
+    parent = shutil.copytree(trained("asf", "Quadrants-v0", "n_envs:3"), tmp_path / "first")
+    cli("train", "--env", "Quadrants-v0", "-i", parent / "Quadrants-v0.zip", "-f", logs, *SHORT, "n_envs:3")
+    whole = report(tmp_path / "out", logs, shutil.copytree(parent, tmp_path / "backup"))[0]
+    # The first file holds the run's start.
+    (parent / "0.monitor.csv").unlink()
+    assert report(tmp_path / "out", logs, parent, tmp_path / "backup")[0] == whole and len(whole) == 1
+    report(tmp_path / "archived", parent.rename(tmp_path / "renamed"))
+    rows, text = report(tmp_path / "out", logs, tmp_path / "archived")
+    assert len(rows) == 1 and "from step 48" in text
+
+
 def random_logs(logs, random):
     """Methods with their own settings, runs of unequal length, some with one score throughout, some continued."""
     folders, clock = [], iter(range(100, 1000))

@@ -50,10 +50,10 @@ def test_unequal_runs_meet_at_a_stated_step(tmp_path, without_plots):
     assert "less than half" not in report(tmp_path / "out", logs, "--steps", 250)[1]
 
 
-def test_one_score_makes_no_profile(tmp_path, without_plots):
-    for count in (1, 2):
+def test_one_or_two_scores_make_no_profile(tmp_path, without_plots):
+    for count in (1, 2, 3):
         write_run(tmp_path / "logs", range(10), env=PONG, seed=count)
-        assert ("Performance profile" in report(tmp_path / "out", tmp_path / "logs")[1]) == (count == 2)
+        assert ("Performance profile" in report(tmp_path / "out", tmp_path / "logs")[1]) == (count == 3)
 
 
 @pytest.mark.slow
@@ -139,4 +139,4 @@ def test_the_zoos_score_on_another_version_is_named(tmp_path, without_plots):
     for env in ("LunarLander-v3", "Lunar-v3"):
         write_run(tmp_path / "logs", [1, 2, 3], env=env)
     text = report(tmp_path / "out", tmp_path / "logs", "--published", "zoo")[1]
-    assert text.count("| 242.1 ± 31.82 on LunarLander-v2 | 1,000,000 |") == text.count("| not evaluated | - | - |") == 1
+    assert text.count("| 242.1 ± 31.82 on LunarLander-v2 | 1,000,000 |") == text.count("| none: not among the zoo's") == 1

@@ -131,6 +131,10 @@ def test_a_run_counts_once(tmp_path):
     assert len(report(tmp_path / "out", logs, logs, folder / ".." / folder.name)[0]) == 1
 
 
+def ours(name, policy_kwargs):
+    return dict(policy_class=f"sb3_attention.{name}", policy_kwargs=policy_kwargs)
+
+
 @pytest.mark.parametrize(
     "config, policy",
     [
@@ -139,6 +143,14 @@ def test_a_run_counts_once(tmp_path):
         (dict(policy_class="mine.Policy"), "mine.Policy"),
         (dict(policy_kwargs="dict(features_extractor_class=mine.ResNet)"), "ResNet"),
         (dict(policy_kwargs="dict(features_extractor_class=SelfAttentionCNN, x=dict(variant='psan'))"), "psan"),
+        (ours("DQNASFPolicy", "dict(features_extractor_kwargs=dict(variant='san'))"), "san-asf"),
+        (ours("SANPolicy", {"features_extractor_kwargs": {"variant": "sadn"}}), "sadn"),
+        (ours("BaselinePolicy", "dict(features_extractor_kwargs={'variant': 'PSAN'})"), "psan"),
+        (ours("SANASFPolicy", {"per_action": False}), "san-state-attention"),
+        (ours("StateAttentionPolicy", {"per_action": True}), "asf"),
+        (ours("ASFPolicy", {"features_extractor_class": "sb3_attention.SelfAttentionCNN"}), "san-asf"),
+        (ours("DQNTunedPolicy", {"features_extractor_class": "sb3_attention.SelfAttentionCNN"}), "san"),
+        (ours("ASFPolicy", "dict(features_extractor_class=mine.ResNet)"), "ResNet-asf"),
     ],
 )
 def test_the_policy_comes_from_the_records(tmp_path, config, policy):
@@ -201,7 +213,10 @@ def test_bare_folders_with_copies_strangers_and_no_environment(tmp_path):
     rows, text = report(tmp_path / "out", logs)
     found = [(row["label"], row["env"][:4], row["steps"]) for row in rows]
     assert found == [("a", "Pong", "4"), ("c", "Acro", "16"), ("c", "Cart", "16")]
-    assert all(words in text for words in ("left out eval.monitor.csv", "look like different runs", "repeats the episodes"))
+    assert all(
+        words in text
+        for words in ("run1/eval holds the evaluation episodes", "look like different runs", "repeats the episodes")
+    )
 
 
 def test_the_only_copy_of_a_run_is_not_overwritten(tmp_path):

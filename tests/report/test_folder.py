@@ -1,0 +1,51 @@
+"""A report replaces its own files, and no others."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.commands import ROOT, refusal
+from tests.report.logs import report, write_run
+
+OUT = Path("out")
+
+
+@pytest.fixture(autouse=True)
+def logs(tmp_path, monkeypatch, without_plots):
+    monkeypatch.chdir(tmp_path)
+    for seed in range(3):
+        for policy in ("baseline", "asf"):
+            write_run(Path("logs", policy), [seed], policy, "PongNoFrameskip-v4", seed)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("smaller", [["logs/asf/ppo/PongNoFrameskip-v4_1"], ["--published", "zoo"]])
+def test_a_smaller_report_leaves_nothing_of_the_first_but_the_users_files_and_the_episodes(smaller):
+    report(OUT, "logs")
+    assert {"wins.tex", "profiles.pdf"} < set(contents(OUT))
+    shutil.copy(OUT / "wins.tex", OUT / "wins-for-the-paper.tex")
+    (OUT / "improvements.tex").write_text("edited")
+    report(OUT, *smaller), report(Path("fresh"), *smaller)
+    assert set(contents(OUT)) == {*contents(Path("fresh")), "wins-for-the-paper.tex", "improvements.tex", "episodes.csv.gz"}
+
+
+@pytest.mark.parametrize("name", ["report.md", "report.html", "runs.csv", "curves.png", "wins.tex"])
+@pytest.mark.parametrize("after_a_report", [False, True])
+def test_a_users_file_is_not_replaced(name, after_a_report):
+    report(OUT, "logs/asf") if after_a_report else OUT.mkdir()
+    (OUT / name).write_text("# My notes\n")
+    before = contents(OUT)
+    assert name in refusal("report", "logs", "-o", OUT) and contents(OUT) == before
+
+
+def test_a_report_without_a_list_of_its_files_is_replaced_too():
+    """As earlier releases wrote them."""
+    shutil.copytree(ROOT / "benchmark_results/mspacman", OUT, ignore=shutil.ignore_patterns(".*"))
+    (OUT / "aggregates.tex").write_text("the first report's")
+    report(OUT, "logs/asf/ppo/PongNoFrameskip-v4_1")
+    assert not list(OUT.glob("aggregates.*")) and not (OUT / "profiles.png").exists()
+    assert {"README.md", "mspacman.yml", "zero-init.csv.gz", "earlier-1.csv.gz"} < set(contents(OUT))

@@ -1,0 +1,213 @@
+"""The logs that a plain script leaves of one training are one run, and those of two trainings are two."""
+
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3 import A2C
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.monitor import Monitor
+
+from sb3_attention.report import read_runs
+from sb3_attention.runs.archive import read_archive
+from tests.commands import refusal
+from tests.report.logs import figures, report, write_evaluations, write_events, write_monitor, write_progress
+
+pytestmark = pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
+LOGS, OUT = Path("logs"), Path("out")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch, without_plots):
+    monkeypatch.chdir(tmp_path)
+
+
+def agent(env, **options):
+    return A2C("MlpPolicy", env, n_steps=25, seed=0, device="cpu", policy_kwargs={"net_arch": []}, **options)
+
+
+def monitored(name, env="CartPole-v1", **options):
+    """A name that ends in / is a folder. SB3 takes any other for the start of a file's name."""
+    Path(name.rpartition("/")[0]).mkdir(parents=True, exist_ok=True)
+    return Monitor(gym.make(env, **options), name)
+
+
+def found(*names, sources=LOGS):
+    return read_runs(sources)[list(names)].astype(object).where(lambda table: table.notna(), None).values.tolist()
+
+
+@pytest.mark.parametrize(
+    "training, evaluation, saved",
+    [
+        ("logs/run", "logs/run/eval", None),
+        ("logs/run/", "logs/run/eval", None),
+        ("logs/run/", "logs/run/eval/", None),
+        ("logs/run/", "logs/run/eval/", "logs/run/eval"),
+        ("logs/train", "logs/eval", None),
+        ("logs/train/", "logs/eval/", None),
+        ("logs/train/", "logs/eval/", "logs/eval"),
+        ("logs/ppo_run/", "logs/eval/", "logs/eval"),
+        ("logs/train/", "logs/test/", None),
+        ("logs/ppo", "logs/ppo_eval", None),
+        ("logs/ppo_run/", "logs/evalEnv/", None),
+        ("logs/asf_s0/", "logs/eval/asf_s0/", None),
+        ("logs/a/", "logs/b/", "logs/a"),
+    ],
+)
+def test_an_evaluations_monitor_holds_its_runs_evaluations(training, evaluation, saved):
+    env, eval_env = monitored(training), monitored(evaluation)
+    agent(env).learn(200, EvalCallback(eval_env, None, None, 2, 100, saved, deterministic=False, verbose=0))
+    env.close(), eval_env.close()
+    (row,), _ = report(OUT, LOGS)
+    assert float(row["final_score"]) == pytest.approx(np.mean(env.get_episode_rewards()))
+    steps, means = np.array(read_archive(OUT / "episodes.csv.gz")[0].eval_curve).T
+    assert means.tolist() == np.reshape(eval_env.get_episode_rewards(), (2, 2)).mean(axis=1).tolist()
+    ends = np.cumsum(env.get_episode_lengths())
+    assert steps.tolist() == [step if saved else ends[ends <= step][-1] for step in (100, 200)]
+
+
+def write_episodes(name, scores, started):
+    write_monitor(LOGS / name / "monitor.csv", [(score, 100, index + 1) for index, score in enumerate(scores)], started)
+
+
+def test_each_seed_gets_its_own_evaluations_under_a_label():
+    for seed in range(2):
+        write_episodes(f"seed_{seed}/train", [seed, 1, 2], 100.5 + seed / 10)
+        write_episodes(f"seed_{seed}/eval", [50 + seed], 101.75)
+    rows, _ = report(OUT, f"mine={LOGS}")
+    assert len(rows) == 2 and [run.eval_curve for run in read_archive(OUT / "episodes.csv.gz")] == [[[200, 50]], [[200, 51]]]
+
+
+def test_evaluation_episodes_without_their_training_are_no_run_unless_the_user_says_so():
+    write_episodes("asf/eval", [50, 60], 100.5)
+    assert "LABEL=PATH" in refusal("report", LOGS)
+    assert found("label", "final_score", sources="mine=logs/asf/eval") == [["mine", 55]]
+    write_evaluations(LOGS / "asf/eval", [-200])
+    assert found("label", "source", "final_score") == [["asf", "evaluations", -200]]
+
+
+def test_a_monitor_that_repeats_the_evaluations_beside_it_is_not_the_training():
+    write_episodes("a", [9, 11, 19, 21], 100.5), write_evaluations(LOGS / "a", [10, 20]), write_events(LOGS / "a", [1, 2])
+    assert found("source", "final_score") == [["tensorboard", 2]]
+
+
+@pytest.mark.parametrize(
+    "names", [("asf", "asf_test"), ("a", "retrieval"), ("a", "eval_freq_10"), ("evaluation study/a", "evaluation study/b")]
+)
+def test_trainings_whose_names_only_sound_like_evaluations(names):
+    for index, name in enumerate(names):
+        write_episodes(name, [index] * 3, 100.5 + index * (50 if "test" in name else 0.1))
+    assert found("label") == [[name] for name in names]
+
+
+@pytest.mark.parametrize(
+    "names, label, seed",
+    [
+        (["iter_0", "iter_1", "iter_2"], "iter", None),
+        (["asf_s3_part1", "asf_s3_part2", "asf_s3_part3"], "asf", 3),
+        (["first_run", "second_run", "third_run"], "third_run", None),
+    ],
+)
+@pytest.mark.parametrize("steps", [25, 75], ids=["a point each", "three points each"])
+def test_a_loop_of_learn_calls_is_one_run(names, label, seed, steps):
+    env = Monitor(gym.make("CartPole-v1", max_episode_steps=24))
+    model = agent(env, tensorboard_log=LOGS)
+    for name in names:
+        model.learn(steps, log_interval=1, tb_log_name=name, reset_num_timesteps=False).logger.close()
+    mean = pytest.approx(np.mean(env.get_episode_rewards()))
+    assert found("label", "seed", "steps", "final_score") == [[label, seed, 3 * steps, mean]]
+
+
+@pytest.mark.parametrize("means", ["csv", "tensorboard", "tensorboard elsewhere"])
+def test_a_script_that_resumes_into_new_folders_is_one_run(means):
+    model, scores = None, []
+    for name in ("monday", "tuesday"):
+        env = monitored(f"logs/{name}/", max_episode_steps=24)
+        model = model or agent(env)
+        model.set_env(env)
+        model.set_logger(configure(f"logs/tb/{name}_0" if " " in means else f"logs/{name}", means.split()[:1]))
+        model.learn(100, log_interval=1, reset_num_timesteps=False).logger.close()
+        scores += env.get_episode_rewards()
+        env.close()
+    assert found("episodes", "final_score") == [[len(scores), pytest.approx(np.mean(scores))]]
+    assert 176 < found("steps")[0][0] <= 200
+
+
+def test_monitor_files_in_folders_called_parts_are_one_run():
+    for seed in range(2):
+        for part in range(3):
+            write_episodes(f"asf_s{seed}/part{part + 1}", [10 * seed + part] * 2, 100.5 + 10 * part + seed / 10)
+    assert found("label", "seed", "steps", "final_score") == [["asf", 0, 600, 1], ["asf", 1, 600, 11]]
+
+
+@pytest.mark.parametrize("write", [write_events, write_progress])
+def test_parts_find_their_own_training_among_others(write):
+    levels = {"mlp_s0": 0, "mlp_s1": 10, "attn_s0": 20, "attn_s1": 30}
+    for part in range(3):
+        for index, (name, level) in enumerate(levels.items()):
+            means = {200 * part + step: level + part + step / 1000 for step in (100, 200)}
+            write(LOGS / f"{name}_iter{part}", means, *[100.5 + 10 * part + index] * (write is write_events))
+    expected = [["attn", 0, 600, 22.2], ["attn", 1, 600, 32.2], ["mlp", 0, 600, 2.2], ["mlp", 1, 600, 12.2]]
+    assert found("label", "seed", "steps", "final_score") == [pytest.approx(row) for row in expected]
+    before = figures(report(OUT, LOGS)[0])
+    shutil.copytree(LOGS, "backup/logs")
+    assert figures(report(Path("again"), LOGS, "backup", OUT / "episodes.csv.gz")[0]) == before
+
+
+def test_a_part_that_goes_back_to_a_checkpoint_replaces_what_came_after_it():
+    write_events(LOGS / "asf_1", [1] * 10 + [99] * 2, 100.5)
+    write_events(LOGS / "asf_resumed_0", {1100: 2, 1200: 3, 1300: 4}, 200.5)
+    assert found("steps", "final_score", "max_score") == [[1300, 4, 4]]
+
+
+def test_two_ways_to_go_on_from_one_start_are_two_methods():
+    write_events(LOGS / "start_1", [1, 2], 100.5)
+    for index, name in enumerate(("gated_0", "frozen_0")):
+        write_events(LOGS / name, {300: 5, 400: 6 + index}, 200.5 + 10 * index)
+    assert found("label", "steps", "final_score") == [["frozen", 400, 7], ["gated", 400, 6]]
+
+
+@pytest.mark.parametrize("later", [{400: 5, 800: 6}, {400: 5}, {5000: 5, 5100: 6}, {150: 5, 150 + 1: 6, 400: 7}])
+def test_a_run_that_only_logs_later_or_less_often_carries_on_from_nothing(later):
+    write_events(LOGS / "a_1", [1, 2, 3], 100.5), write_events(LOGS / "b_1", later, 200.5)
+    report(OUT, LOGS)
+    assert len(read_archive(OUT / "episodes.csv.gz")) == 2
+
+
+@pytest.mark.parametrize("name", ["attn", "A2C"])
+def test_two_methods_that_score_the_same_throughout_both_stay(name):
+    env = monitored("logs/mlp/", "MountainCar-v0", max_episode_steps=10)
+    agent(env).learn(50), env.close()
+    second = agent(gym.make("MountainCar-v0", max_episode_steps=10), tensorboard_log=LOGS)
+    second.learn(50, log_interval=1, tb_log_name=name).logger.close()
+    assert found("source", "final_score") == [["tensorboard", -10], ["monitor", -10]]
+
+
+def test_one_training_that_scores_the_same_throughout_is_one_run():
+    env = monitored("logs/mlp/", "MountainCar-v0", max_episode_steps=10)
+    agent(env, tensorboard_log=LOGS / "tb").learn(50, log_interval=1).logger.close(), env.close()
+    assert found("label", "source") == [["mlp", "monitor"]]
+
+
+def test_a_named_method_that_starts_at_the_same_moment_stays():
+    write_episodes("mlp", [-200] * 5, 100.25), write_events(LOGS / "attn_1", [-200] * 5, 100.5)
+    assert found("label") == [["attn"], ["mlp"]]
+
+
+@pytest.mark.parametrize("same_end", [False, True])
+def test_a_shared_warm_up_does_not_make_two_methods_one(same_end):
+    """With one seed, off-policy methods take the same random actions until they start to learn."""
+    random = np.random.default_rng(0)
+    ours = random.normal(size=60).round(3)
+    theirs = ours if same_end else np.concatenate([ours[:30], random.normal(size=30)])
+    write_episodes("mlp", ours, 100.5), write_events(LOGS / "attn_1", list(theirs.cumsum() / np.arange(1, 61)))
+    assert len(found("label")) == 2 - same_end
+
+
+def test_methods_without_a_clock_that_score_the_same_throughout_both_stay():
+    for name in ("attn/seed_0", "mlp/seed_0"):
+        write_episodes(name, [-200] * 5, 0)
+    assert found("label") == [["attn"], ["mlp"]]
