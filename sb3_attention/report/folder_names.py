@@ -74,7 +74,7 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
         else:
             kept[-1] = (kept[-1][0], path.name)
             notes.append(f"Folders such as {parts[-1]}_1 do not name their method. LABEL=PATH makes them seeds of one.")
-    if run.seed is None and parts[-1] != path.name and kept[-1][1] != path.name:
+    if run.seed is None and parts[-1] != path.name and kept[-1][1] != path.name and not path.name.endswith("_0"):
         notes.append("Folders that end in _1, _2 and so on are taken for seeds. If they are not, name each with LABEL=PATH.")
     run.label = "/".join(part for index, part in kept if index >= len(parts) - depth) or kept[-1][1]
     run.settings["folder"] = "/".join(part for _, part in kept[-3:])
@@ -115,6 +115,11 @@ def name_after_parts(run: Run) -> None:
     run.label = shared([part.label for part in run.parts])
     if "folder" in run.settings:
         run.settings["folder"] = shared([part.settings.get("folder", "") for part in run.parts])
+
+
+def seed_in_path(run: Run) -> str:
+    """Also one in the middle of a name, as in asf_s0_part2."""
+    return "".join(re.findall(r"(?<![a-z])(?:seed[-_= ]?|s)(\d+)", run.path, re.IGNORECASE)[-1:])
 
 
 def likeness(one: Run, other: Run) -> int:

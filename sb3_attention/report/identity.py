@@ -66,9 +66,13 @@ def _with_parts_joined(logs: list[Run], merged: list[str]) -> list[Run]:
     for run in bare:
         run.opening = run.opening or next((log.opening for log in bare if _opened_with(log, run)), [])
     wholes: dict[Run, Run] = {}
-    carried_on = set()
+    carried_on: set[Run] = set()
     for log in sorted(bare, key=lambda log: (log.started, log.opening)):
-        steps = {part: step for part, whole in wholes.items() if (step := _step_carried_on(log, part, whole))}
+        steps = {
+            part: step
+            for part, whole in wholes.items()
+            if (step := _step_carried_on(log, part, whole, part not in carried_on))
+        }
         wholes[log] = dataclasses.replace(log, parts=(log,))
         if steps:
             # Every seed's parts end at the same steps, so the nearest name decides, and then the latest.
@@ -81,9 +85,10 @@ def _with_parts_joined(logs: list[Run], merged: list[str]) -> list[Run]:
     return [wholes.get(log, log) for log in logs if log not in carried_on]
 
 
-def _step_carried_on(log: Run, part: Run, whole: Run) -> int | None:
+def _step_carried_on(log: Run, part: Run, whole: Run, is_latest: bool) -> int | None:
     """The step from which ``log`` goes on, if it follows ``part``, which is the last of ``whole``."""
-    if log.source != part.source or not _could_be_one(log, part) or _overlap_in_time(log, part):
+    is_other_seed = len({seed for run in (log, part) if (seed := folder_names.seed_in_path(run))}) > 1
+    if log.source != part.source or is_other_seed or not _could_be_one(log, part) or _overlap_in_time(log, part):
         return None
     if not (log.opening and part.opening):
         return whole.length if folder_names.differ_only_in(r"(?<![a-z])part[-_ ]?\d+", log, part) else None
@@ -92,11 +97,13 @@ def _step_carried_on(log: Run, part: Run, whole: Run) -> int | None:
         # From a checkpoint. A fresh run with long episodes logs late too, but then so did the other.
         is_late = first > max(part.opening[0], 2 * whole.opening[0], whole.length / 2) and 0 < 5 * interval <= first
         return first - interval if is_late and not part.archived else None
-    # A fresh run first logs after about one interval. One point shows none, but SB3 names a part's folder NAME_0.
-    is_named = log.path.endswith("_0") or folder_names.differ_only_in(r"\d+", log, part)
-    is_late = first > 1.5 * interval if len(log.opening) > 1 else is_named and log.source != EVALUATIONS
-    gap = max(interval, np.diff([0, *whole.opening]).max(), whole.length / 30)
-    return max(whole.length, first - (interval or first)) if is_late and first - whole.length <= 3 * gap else None
+    # SB3 names a part's folder NAME_0. Otherwise, a fresh run first logs after about one interval.
+    is_marked, is_numbered = log.path.endswith("_0"), folder_names.differ_only_in(r"\d+", log, part)
+    is_late = first > 1.5 * interval if len(log.opening) > 1 else (is_marked or is_numbered) and log.source != EVALUATIONS
+    # Off-policy algorithms log by episodes, and so unevenly.
+    gap = max(np.diff(steps).max(initial=interval) for steps in (np.append(0, whole.opening), whole.steps, log.steps))
+    is_next = (is_marked and is_numbered and is_latest) or first - whole.length <= max(3 * gap, first / 10)
+    return max(whole.length, first - (interval or first)) if is_late and is_next else None
 
 
 def find_parent(child: Run, runs: list[Run], notes: list[str]) -> Run | None:

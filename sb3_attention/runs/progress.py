@@ -31,6 +31,8 @@ def read_progress(path: Path) -> tuple[list[Point], list[Point]]:
 
 
 def _table(text: str) -> pd.DataFrame:
+    if "\n" not in text.strip():
+        raise ValueError("it has no rows")
     lines = text.split("\n")
     # A title may stand above the column names.
     top = next((number for number, line in enumerate(lines) if _STEP in line.lower()), 0)

@@ -157,6 +157,22 @@ def test_parts_find_their_own_training_among_others(write):
     assert figures(report(Path("again"), LOGS, "backup", OUT / "episodes.csv.gz")[0]) == before
 
 
+def test_parts_of_an_algorithm_that_logs_by_episodes_keep_to_their_seed():
+    """Its points are uneven, and another seed's may end nearer to where a part starts. Seed 2 has lost its first part."""
+    logged = {"s0_0": [80, 150, 420], "s1_0": [90, 300, 590], "s0_500": [700, 760, 990], "s1_500": [650, 900, 990]}
+    for index, (name, steps) in enumerate((logged | {"s2_500": [660, 700, 990]}).items()):
+        write_events(LOGS / f"dqn_{name}_0", dict.fromkeys(steps, index), 100.5 + 10 * index)
+    report(OUT, LOGS)
+    runs = read_archive(OUT / "episodes.csv.gz")
+    assert [run.scores.tolist() for run in runs] == [[0, 0, 0, 2, 2, 2], [1, 1, 1, 3, 3, 3], [4, 4, 4]]
+
+
+def test_a_part_may_log_nothing_for_a_long_while():
+    for index, steps in enumerate([[80, 174, 298, 384], [504, 576, 654, 744, 818, 870], [1324], [1552, 1754]]):
+        write_events(LOGS / f"dqn_{500 * index}_0", dict.fromkeys(steps, index), 100.5 + 10 * index)
+    assert found("label", "steps") == [["dqn", 1754]]
+
+
 def test_a_part_that_goes_back_to_a_checkpoint_replaces_what_came_after_it():
     write_events(LOGS / "asf_1", [1] * 10 + [99] * 2, 100.5)
     write_events(LOGS / "asf_resumed_0", {1100: 2, 1200: 3, 1300: 4}, 200.5)

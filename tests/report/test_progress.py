@@ -89,6 +89,7 @@ def test_after_a_spreadsheet(logged, tmp_path, change):
     [
         (lambda text: text.replace(",200", ',"2,000"'), "line 3 has '2,000'"),
         (lambda text: text.replace(",200", ",2.048"), "line 3 has '2.048'"),
+        (lambda text: text.partition("\n")[0] + "\n", "no rows"),
         (lambda text: text + "7,9.5,100\n", "start again"),
         (lambda text: text.replace("time/total_timesteps", "steps"), "time/total_timesteps"),
     ],
