@@ -233,10 +233,13 @@ def _without_evaluation_episodes(logs: list[Run], merged: list[str], notes: list
 def _evaluates(log: Run, run: Run) -> bool:
     if are_evaluations(log.scores, run.evaluations):
         return True
+    if log.labelled and log.label != run.label:
+        return False
     is_beside, extra = folder_names.lies_beside(log, run), folder_names.words_beyond(log, run)
     is_during = _could_be_one(log, run) and _overlap_in_time(log, run)
     if re.search(rf"\b{EVALUATION_WORD}\b", extra):
-        return is_beside or is_during
+        is_own_name = re.search(EVALUATION_WORD, Path(log.path).name.lower()) or folder_names.is_only_for_evaluation(log)
+        return is_beside or (is_during and bool(is_own_name))
     # A folder named test may as well hold a trial run.
     is_sure = is_during or folder_names.lies_in(log, run) or "train" in folder_names.words_beyond(run, log)
     return bool(re.search(rf"\b({TEST_WORD})\b", extra)) and is_beside and is_sure

@@ -22,6 +22,8 @@ _MARKS = {
     "report.html": r'(?s)<!doctype html>.*<link rel="icon" href="data:,">.*<h2 id="s1">(Verdict<|Published: )',
     "runs.csv": "label,env,algo,policy,seed,steps,episodes,final_score,",
 }
+# In its Markdown and its HTML, where a plot's PNG goes by the id alone.
+_SHOWN_FILE = r'(?:^!\[.*\]\(|<figure id="plot-|<a download=")([\w-]+(?:\.(?:png|pdf|svg|tex))?)'
 
 
 def own_files(folder: Path, to_write: Sequence[str]) -> set[Path]:
@@ -38,9 +40,7 @@ def own_files(folder: Path, to_write: Sequence[str]) -> set[Path]:
     else:
         texts = {name: present[name].read_text(encoding="utf-8", errors="replace") for name in present.keys() & _MARKS}
         ours = {name for name, text in texts.items() if re.match(_MARKS[name], text)}
-        shown = (
-            re.findall(r'(?:\]\(|id="plot-| download=")([\w-]+(?:\.png|\.pdf|\.svg|\.tex)?)', texts[name]) for name in ours
-        )
+        shown = (re.findall(_SHOWN_FILE, texts[name], re.MULTILINE) for name in ours)
         ours |= present.keys() & {name if "." in name else f"{name}.png" for names in shown for name in names}
     if others := [name for name in to_write if name not in ours and (folder / name).exists()]:
         raise InputError(

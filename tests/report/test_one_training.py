@@ -89,13 +89,25 @@ def test_evaluation_episodes_without_their_training_are_no_run_unless_the_user_s
     assert found("label", "source", "final_score") == [["asf", "evaluations", -200]]
 
 
+def test_logs_that_the_user_labels_apart_stay_apart():
+    write_episodes("ppo", [1, 2], 100.5), write_episodes("ppo_eval", [3, 4], 100.75)
+    assert found("label", sources=["a=logs/ppo", "b=logs/ppo_eval"]) == [["a"], ["b"]]
+
+
 def test_a_monitor_that_repeats_the_evaluations_beside_it_is_not_the_training():
     write_episodes("a", [9, 11, 19, 21], 100.5), write_evaluations(LOGS / "a", [10, 20]), write_events(LOGS / "a", [1, 2])
     assert found("source", "final_score") == [["tensorboard", 2]]
 
 
 @pytest.mark.parametrize(
-    "names", [("asf", "asf_test"), ("a", "retrieval"), ("a", "eval_freq_10"), ("evaluation study/a", "evaluation study/b")]
+    "names",
+    [
+        ("asf", "asf_test"),
+        ("a", "retrieval"),
+        ("a", "eval_freq_10"),
+        ("a", "eval_project/b"),
+        ("evaluation study/a", "evaluation study/b"),
+    ],
 )
 def test_trainings_whose_names_only_sound_like_evaluations(names):
     for index, name in enumerate(names):

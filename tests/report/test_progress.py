@@ -26,9 +26,11 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def logged(tmp_path_factory):
-    """One training's progress.csv, and its event file in another folder."""
+    """One training's progress.csv, and its event file and monitor files in other folders."""
     logs = tmp_path_factory.mktemp("progress")
-    model = A2C("MlpPolicy", make_vec_env("CartPole-v1", 2, 0), n_steps=25, seed=0, device="cpu")
+    model = A2C(
+        "MlpPolicy", make_vec_env("CartPole-v1", 2, 0, monitor_dir=logs / "episodes"), n_steps=25, seed=0, device="cpu"
+    )
     model.set_logger(configure(str(logs / "asf_s0"), ["csv", "tensorboard"]))
     model.learn(400, EvalCallback(Monitor(gym.make("CartPole-v1")), None, None, 1, 100, verbose=0), 1).logger.close()
     (logs / "other").mkdir()
@@ -44,7 +46,8 @@ def test_it_reads_as_the_same_trainings_event_file_does(logged, tmp_path):
     rows, text = report(tmp_path, logged / "asf_s0/progress.csv")
     assert [(row["label"], row["seed"], row["source"]) for row in rows] == [("asf", "0", "progress")]
     assert "Source: progress.csv." in text and report(tmp_path / "again", tmp_path / "episodes.csv.gz")[0] == rows
-    assert len(read_runs(logged)) == 1
+    for other, source in (("other", "tensorboard"), ("episodes", "monitor")):
+        assert list(read_runs([logged / "asf_s0", logged / other]).source) == [source]
 
 
 def test_environments_that_end_together_log_one_step_twice(tmp_path):
