@@ -17,8 +17,9 @@ from sb3_attention.study.job import Job
 from sb3_attention.study.manager import manager_for
 from sb3_attention.zoo.seam import ALGOS
 
-# A trial warms up with one update, and is then timed for the first of these. It gives up after the second.
-TRIAL_SECONDS, MAX_TRIAL_SECONDS = 1.5, 60
+# A trial warms up with one update, and is then timed for at least this long and this many updates.
+_TRIAL_SECONDS, _TRIAL_UPDATES = 1.5, 3
+MAX_TRIAL_SECONDS = 60
 # A replay buffer is as fast to draw from at any size, and an Atari one takes gigabytes.
 _TRIAL_BUFFER = 10_000
 
@@ -79,12 +80,15 @@ class _Stopwatch(BaseCallback):
         self.deadline = time.perf_counter() + MAX_TRIAL_SECONDS
         self.first: tuple[float, int] | None = None
         self.speed: float | None = None
+        self.updates = 0
 
     def _on_rollout_start(self) -> None:
         now, steps = time.perf_counter(), self.model.num_timesteps
         if self.first:
             self.speed = (steps - self.first[1]) / (now - self.first[0])
-            self.deadline = min(self.deadline, self.first[0] + TRIAL_SECONDS)
+            self.updates += 1
+            if self.updates >= _TRIAL_UPDATES and now - self.first[0] >= _TRIAL_SECONDS:
+                self.deadline = now
         elif steps > getattr(self.model, "learning_starts", 0):
             self.first = now, steps
 

@@ -47,8 +47,9 @@ def test_the_papers_protocols():
     zoo = yaml.safe_load((Path(rl_zoo3.__file__).parent / "hyperparams/ppo.yml").read_text())
     asf, san = (yaml.safe_load(CONFS[name].read_text()) for name in ("asf", "self-attention"))
     baselines = {**zoo["atari"], "vf_coef": 0.25, "clip_range_vf": "lin_0.1"}
-    baselines |= {"gamma": 0.99, "gae_lambda": 0.95, "max_grad_norm": 0.5}
-    assert asf["atari"] == {**baselines, "policy": "sb3_attention.ASFPolicy", "n_timesteps": 20e6}
+    baselines |= {"gamma": 0.99, "gae_lambda": 0.95, "max_grad_norm": 0.5, "callback": "sb3_attention.BaselinesValueLoss"}
+    authors = {"policy_kwargs": {"diversity_coef": 0.1}, "n_timesteps": 22e6}
+    assert asf["atari"] == {**baselines, "policy": "sb3_attention.ASFPolicy", **authors}
     assert san["atari"] == {**baselines, "policy": "sb3_attention.SANPolicy", "n_timesteps": 40e6}
     assert asf["LunarLander-v3"] == {**zoo["LunarLander-v3"], "policy": "sb3_attention.ASFPolicy"}
 
