@@ -2,7 +2,14 @@
 
 project = "sb3-attention"
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
-include_patterns = ["index.md", "README.md", "CHANGELOG.md", "docs/*", "benchmark_results/**", "sb3_attention/report/data/README.md"]
+include_patterns = [
+    "index.md",
+    "README.md",
+    "CHANGELOG.md",
+    "docs/*",
+    "benchmark_results/**",
+    "sb3_attention/report/data/README.md",
+]
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
