@@ -37,11 +37,14 @@ def weigh(
     looks: Sequence[int],
     paired: bool,
     on_answer: Callable[[str], None] = lambda name: None,
+    replay: Callable[[int], Sequence[Outcome]] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """
     For ``BLIND`` and each knock-out, its figures at the first look that can tell, or else at the last.
 
     :param play: Gives that many episodes of ``INTACT``, ``BLIND`` or a knock-out. It may give fewer if one is cut.
+    :param replay: Gives that many intact episodes once more. An answer must hold against those too, or else an
+        environment that pays less as it is played, such as a curriculum, would make any later test lose.
     """
     found: dict[str, dict[str, Any]] = {}
     sight = math.inf
@@ -50,7 +53,12 @@ def weigh(
         error = min(0.025, ERROR / len(looks) / (1 if name == BLIND else len(knock_outs)))
         for count in looks:
             intact = play(INTACT, count)
-            found[name] = _judged(intact, play(name, count) if len(intact) == count else [], paired, error, sight)
+            changed = play(name, count) if len(intact) == count else []
+            found[name] = _judged(intact, changed, paired, error, sight)
+            if replay and (answer := found[name]["answer"]) != CANNOT_TELL:
+                again = replay(count)
+                if len(again) < count or _judged(again, changed, paired, error, sight)["answer"] != answer:
+                    found[name] |= {"answer": CANNOT_TELL, "unsteady": True}
             if found[name]["answer"] != CANNOT_TELL or found[name]["cut"]:
                 break
         if name == BLIND and found[name]["answer"] == YES:
@@ -63,7 +71,8 @@ def _judged(intact: Sequence[Outcome], changed: Sequence[Outcome], paired: bool,
     """:param sight: The return that blindness costs, if it is known to cost any."""
     after = np.array([each.total for each in changed])
     cut = sum(each.is_cut for each in (*intact, *changed))
-    found = {"answer": CANNOT_TELL, "returns": after.tolist(), "cut": cut, "return_change": None, "loss_that_matters": None}
+    found = {"answer": CANNOT_TELL, "returns": after.tolist(), "cut": cut, "unsteady": False}
+    found |= {"return_change": None, "loss_that_matters": None}
     if len(changed) < len(intact) or len(changed) < 2:
         return found
     before = np.array([each.total for each in intact])

@@ -20,6 +20,7 @@ FIRST_EPISODES, MOST_EPISODES = 10, 1000
 MOST_STEPS, MOST_LARGE_STEPS, LARGE = 200_000, 50_000, 10_000
 #: An episode of this many steps is taken never to end. Atari's own limit is 27,000.
 ENDLESS = 100_000
+_REPLAY, _REPLAY_STEPS = "replay", 500
 
 
 class Trials:
@@ -50,7 +51,8 @@ class Trials:
             steps = MOST_LARGE_STEPS if spaces.flatdim(self.player.env.observation_space) > LARGE else MOST_STEPS
             rounds = round(steps / statistics.mean(each.steps for each in opening) / self.first)
             self.most = min(self.most, self.first * max(rounds, 1))
-        found = weigh(self.play, self.knock_outs, looks_between(self.first, self.most), paired, self.unanswered.remove)
+        looks = looks_between(self.first, self.most)
+        found = weigh(self.play, self.knock_outs, looks, paired, self.unanswered.remove, self.replay)
         self.show_progress()
         returns = [each.total for each in self.played[INTACT]]
         limits = {"max_episodes": self.most, "max_steps": self.max_steps or ENDLESS, "paired": paired}
@@ -65,6 +67,15 @@ class Trials:
                 played += self._side_by_side(name, self.seed + len(played), count - len(played))
                 self.show_progress()
         return played[:count]
+
+    def replay(self, count: int) -> list[Outcome]:
+        """The first intact episodes, played again now. If enough of them repeat exactly, the rest are taken to."""
+        before, again = self.played[INTACT][:count], list[Outcome]()
+        while len(again) < count and not any(each.is_cut for each in again):
+            again += self._side_by_side(_REPLAY, self.seed + len(again), count - len(again))
+            if again == before[: len(again)] and sum(each.steps for each in again) >= _REPLAY_STEPS:
+                return before
+        return again
 
     def show_progress(self) -> None:
         """The total is the most that may yet be played, and falls as tests find their answers."""

@@ -45,7 +45,7 @@ class CheckResult:
         if self.answer == YES:
             return f"Yes: its return falls with {' and with '.join(KNOCK_OUTS[name] for name in deciding)}."
         if self.answer == CANNOT_TELL:
-            return f"Cannot tell: {self._reason(max(deciding.values(), key=lambda found: found['cut']))}"
+            return f"Cannot tell: {self._reason(max(deciding.values(), key=lambda found: (found['cut'], found['unsteady'])))}"
         reason = self._reason(max(deciding.values(), key=lambda found: found["loss_that_matters"]))
         if max(found["decision_change"] for found in knock_outs.values()) >= SMALL_CHANGE:
             return f"No: without its attention it decides otherwise, but {reason}"
@@ -78,8 +78,13 @@ class CheckResult:
         """For a test of the return whose answer is not yes."""
         if found["cut"]:
             return (
-                f"{found['cut']} episode(s) were cut at {self.figures['max_steps']:,} steps, so their returns are unknown. "
-                "Raise --max-steps (or max_steps=), or give the environment a time limit."
+                f"{found['cut']} episode(s) were cut at {self.figures['max_steps']:,} steps, counting the intact ones, so "
+                "their returns are unknown. Raise --max-steps (or max_steps=), or give the environment a time limit."
+            )
+        if found["unsteady"]:
+            return (
+                "the intact agent scored otherwise before and after the test. If the environment changes as it is played, "
+                "as with a curriculum or a bonus for novelty, use one that does not. If not, raise --max-episodes."
             )
         loss = f"{found['loss_that_matters']:.3g}" if found["loss_that_matters"] < 100 else f"{found['loss_that_matters']:.0f}"
         if found["answer"] == NO:

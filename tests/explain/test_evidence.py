@@ -24,22 +24,28 @@ RETURNS = {
 AT_ZERO = {"zero": lambda rng, lost: rng.normal(-lost, 1, MOST_EPISODES)}
 
 
-def answers(returns, looks=LOOKS, paired=True):
+def answers(returns, looks=LOOKS, paired=True, replay=None):
     """The figures for these returns by name. Blind play is cut at once, unless it is given."""
 
     def play(name, count):
         return [Outcome(total, 1, False) for total in returns[name][:count]] if name in returns else [Outcome(0, 1, True)]
 
-    return weigh(play, [name for name in returns if name not in (INTACT, BLIND)], looks, paired)
+    return weigh(play, [name for name in returns if name not in (INTACT, BLIND)], looks, paired, replay=replay)
 
 
-def simulated(kind, lost, trials, knock_outs=1, same_luck=False):
+def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
     """How often the verdict is each answer, and the median episodes. With the same luck, only the loss tells a pair apart."""
     draw, verdicts, counts = (RETURNS | AT_ZERO)[kind], Counter(), []
     for trial in range(trials):
         rngs = [np.random.default_rng([zlib.crc32(kind.encode()), trial, 0 if same_luck else arm]) for arm in range(4)]
         returns = {INTACT: draw(rngs[3], 0).tolist()} | {arm: draw(rngs[arm], lost).tolist() for arm in range(knock_outs)}
-        found = [each for name, each in answers(returns).items() if name != BLIND]
+
+        def afresh(count, rng=rngs[3]):
+            return [Outcome(total, 1, False) for total in draw(rng, 0)[:count]]
+
+        # An environment that repeats from a seed replays the very same episodes.
+        figures = answers(returns, paired=paired, replay=None if paired else afresh)
+        found = [each for name, each in figures.items() if name != BLIND]
         verdicts[max((each["answer"] for each in found), key=["no", "cannot tell", "yes"].index)] += 1
         counts.append(len(found[0]["returns"]))
     return {answer: verdicts[answer] / trials for answer in ("yes", "no", "cannot tell")} | {"episodes": np.median(counts)}
@@ -51,10 +57,10 @@ def test_false_yeses_are_about_one_in_twenty_or_fewer_despite_the_repeated_looks
     assert np.mean(rates) <= 0.05
 
 
-@pytest.mark.parametrize("same_luck", [False, True])
+@pytest.mark.parametrize("same_luck, paired", [(False, True), (True, True), (False, False)])
 @pytest.mark.parametrize("kind", RETURNS)
-def test_a_loss_of_half_the_return_is_found_nine_times_in_ten_and_hardly_ever_denied(kind, same_luck):
-    found = simulated(kind, 0.5, 50, same_luck=same_luck)
+def test_a_loss_of_half_the_return_is_found_nine_times_in_ten_and_hardly_ever_denied(kind, same_luck, paired):
+    found = simulated(kind, 0.5, 50, same_luck=same_luck, paired=paired)
     assert found["yes"] >= 0.9 and found["no"] <= 0.02
 
 
@@ -98,4 +104,5 @@ def test_one_look_at_many_episodes_gives_scipys_interval(paired, test):
 if __name__ == "__main__":
     for kind in RETURNS | AT_ZERO:
         print(kind, "with no loss", simulated(kind, 0, 1000), "with half lost", simulated(kind, 0.5, 1000))
+        print(kind, "unpaired:", simulated(kind, 0, 1000, paired=False), simulated(kind, 0.5, 1000, paired=False))
     print("zero, with three knock-outs and no loss", simulated("zero", 0, 1000, 3))

@@ -268,3 +268,24 @@ def test_blind_play_keeps_the_mix_of_actions_however_few_the_samples():
     for seed in range(4):
         found = check(guesser(policy="MlpPolicy"), make_vec_env(PaysOne, 20), 2, 100, seed=seed).to_dict()
         assert abs(found["blind"]["return_change"]["mean"]) < 0.2
+
+
+class Fading(gym.Wrapper):
+    """It pays less with each episode, as a curriculum or a bonus for novelty does, after `grace` episodes."""
+
+    def __init__(self, env, grace):
+        super().__init__(env)
+        self.left, self.factor = grace, 1.0
+
+    def step(self, action):
+        obs, reward, *rest = self.env.step(action)
+        self.left -= rest[0]
+        self.factor *= 0.9 if rest[0] and self.left < 0 else 1
+        return obs, reward * self.factor, *rest
+
+
+@pytest.mark.parametrize("grace", [0, 12], ids=["unpaired", "paired"])
+def test_an_environment_that_changes_as_it_is_played_gives_no_false_yes(grace):
+    result = check(guesser(), Fading(Guess(length=1 + grace), grace), samples=2, max_episodes=20)
+    assert result.figures["paired"] == bool(grace) and result.answer == "cannot tell"
+    assert "changes as it is played" in result.verdict
