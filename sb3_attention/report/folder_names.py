@@ -24,7 +24,9 @@ _KIND_FOLDER = {
 }
 _DEFAULT_LOG_NAMES = {algorithm.class_name for algorithm in ALGORITHMS.values()}
 # Words that say what a log is for, and not whose it is.
-_ROLE = re.compile(rf"{EVALUATION_WORD}|{TEST_WORD}|train(ing)?|monitors?|logs?|envs?|{_TENSORBOARD_FOLDER}")
+_ROLE = re.compile(
+    rf"{EVALUATION_WORD}|{TEST_WORD}|train(ing)?|(monitor|log|env|result|model|checkpoint)s?|best|final|{_TENSORBOARD_FOLDER}"
+)
 _PART_NUMBER = r"((?:(?:^|[-_ /])(?:part|iter|iteration|round|stage|phase|chunk|epoch|loop|steps?))?[-_ /]?\d+)"
 
 
@@ -100,13 +102,18 @@ def _is_one_of_a_count(folder: Path) -> bool:
     return bool(numbers) and numbers[0] <= 1 and numbers[-1] - numbers[0] == len(numbers) - 1
 
 
-def name_after_parts(run: Run) -> None:
-    """asf_s0_iter1 and asf_s0_iter2 make seed 0 of asf. Parts that differ in more than numbers go by the last one's name."""
+def name_after_parts(run: Run, is_branch: bool) -> None:
+    """
+    asf_s0_iter1 and asf_s0_iter2 make seed 0 of asf, and so do asf_s0 and asf_s0_resumed. Others go by the last part's name.
+
+    :param is_branch: Whether another run has the same first part, so that only its later names tell it apart.
+    """
+    keeps_name = not is_branch and extends_name(run.parts[-1], run.parts[0])
 
     def shared(names: list[str]) -> str:
         pieces = [re.split(_PART_NUMBER, name) for name in names]
         if len(set(names)) == 1 or any(each[::2] != pieces[0][::2] for each in pieces):
-            return names[-1]
+            return names[0 if keeps_name else -1]
         name = "".join(own[0] for own in zip(*pieces, strict=True) if len(set(own)) == 1).strip("-_ /")
         if (match := _SEED_FOLDER.fullmatch(name)) and match[1]:
             run.seed, name = int(match[2]), match[1]
@@ -122,8 +129,19 @@ def seed_in_path(run: Run) -> str:
     return "".join(re.findall(r"(?<![a-z])(?:seed[-_= ]?|s)(\d+)", run.path, re.IGNORECASE)[-1:])
 
 
-def likeness(one: Run, other: Run) -> int:
-    return sum(map(str.__eq__, _path_words(one), _path_words(other)))
+def _names(run: Run) -> Counter[str]:
+    return Counter(filter(str.isalpha, _path_words(run)))
+
+
+def likeness(one: Run, other: Run) -> tuple[int, int]:
+    """By their paths' words wherever they stand, and then by what stands in the same place, numbers too."""
+    ours, theirs = _names(one), _names(other)
+    return -((ours - theirs) + (theirs - ours)).total(), sum(map(str.__eq__, _path_words(one), _path_words(other)))
+
+
+def extends_name(log: Run, run: Run) -> bool:
+    """As asf_resumed does that of asf."""
+    return _names(run) < _names(log)
 
 
 def differ_only_in(pattern: str, one: Run, other: Run) -> bool:
@@ -148,11 +166,12 @@ def words_beyond(one: Run, other: Run) -> str:
 
 def is_only_for_evaluation(run: Run) -> bool:
     """Whether a folder's name, such as eval or eval_logs, can mean nothing else."""
-    names = map(words, [*run.label.split("/"), Path(run.path).name])
-    return any(
-        all(_ROLE.fullmatch(word) or word.isdecimal() for word in name) and re.search(EVALUATION_WORD, " ".join(name))
-        for name in names
-    )
+    return any(map(says_only_evaluation, [*run.label.split("/"), Path(run.path).name]))
+
+
+def says_only_evaluation(name: str) -> bool:
+    own = words(name)
+    return all(_ROLE.fullmatch(word) or word.isdecimal() for word in own) and bool(re.search(EVALUATION_WORD, " ".join(own)))
 
 
 def names_another_method(log: Run, run: Run) -> bool:

@@ -22,7 +22,7 @@ from sb3_attention.runs.history import joined
 from sb3_attention.runs.monitor import EVALUATION_WORD, TEST_WORD, is_real_time
 from sb3_attention.runs.records import UNKNOWN
 from sb3_attention.runs.run import Run, are_evaluations
-from sb3_attention.runs.sources import EVALUATIONS, SOURCES, TENSORBOARD
+from sb3_attention.runs.sources import EVALUATIONS, PROGRESS, SOURCES, TENSORBOARD
 
 # A spreadsheet may keep no more digits than it shows.
 _ROUNDING = 0.006
@@ -45,7 +45,8 @@ def one_run_each(logs: list[Run], notes: list[str]) -> list[Run]:
 
 def _could_be_one(one: Run, other: Run) -> bool:
     same_env = one.env == other.env or UNKNOWN in (one.env, other.env)
-    return same_env and (one.seed == other.seed or None in (one.seed, other.seed))
+    labelled_apart = one.labelled and other.labelled and one.label != other.label
+    return same_env and not labelled_apart and (one.seed == other.seed or None in (one.seed, other.seed))
 
 
 def _overlap_in_time(one: Run, other: Run) -> bool:
@@ -53,8 +54,10 @@ def _overlap_in_time(one: Run, other: Run) -> bool:
 
 
 def _opened_with(log: Run, run: Run) -> bool:
-    """``learn`` opens its event file after the monitor is made, and before the first episode ends."""
-    in_time = log.source == TENSORBOARD and run.first_end is not None and 0 <= log.started - run.started <= run.first_end
+    """``learn`` opens its event file after the monitor is made, and before the first episode ends. Its means come after."""
+    if log.source != TENSORBOARD or run.first_end is None:
+        return False
+    in_time = 0 <= log.started - run.started <= run.first_end <= log.times[:1].min(initial=np.inf) - run.started + _ROUNDING
     return in_time and _could_be_one(log, run) and not folder_names.names_another_method(log, run)
 
 
@@ -75,13 +78,21 @@ def _with_parts_joined(logs: list[Run], merged: list[str]) -> list[Run]:
         }
         wholes[log] = dataclasses.replace(log, parts=(log,))
         if steps:
-            # Every seed's parts end at the same steps, so the nearest name decides, and then the latest.
-            ranks = {part: (folder_names.likeness(part, log), steps[part] >= wholes[part].length) for part in steps}
+            # Every seed's parts end at the same steps. So the nearest name decides, and in the end the nearest score.
+            ranks = {
+                part: (
+                    *(folder_names.likeness(part, log), steps[part] >= wholes[part].length, part not in carried_on),
+                    -abs(part.scores[-1] - log.scores[0]),
+                )
+                for part in steps
+            }
             past = max(reversed(ranks), key=ranks.__getitem__)
             wholes[log] = joined(wholes[past], log.counted_from(steps[past]), steps[past])
-            folder_names.name_after_parts(wholes[log])
             carried_on.add(past)
             merged.append(f"{log.path} carries on from {past.path}")
+    ends = [whole for log, whole in wholes.items() if log not in carried_on]
+    for whole in (whole for whole in ends if len(whole.parts) > 1):
+        folder_names.name_after_parts(whole, sum(other.parts[0] is whole.parts[0] for other in ends) > 1)
     return [wholes.get(log, log) for log in logs if log not in carried_on]
 
 
@@ -93,12 +104,14 @@ def _step_carried_on(log: Run, part: Run, whole: Run, is_latest: bool) -> int | 
     if not (log.opening and part.opening):
         return whole.length if folder_names.differ_only_in(r"(?<![a-z])part[-_ ]?\d+", log, part) else None
     first, interval = log.opening[0], log.opening[-1] - log.opening[0]
-    if first <= whole.length:
-        # From a checkpoint. A fresh run with long episodes logs late too, but then so did the other.
-        is_late = first > max(part.opening[0], 2 * whole.opening[0], whole.length / 2) and 0 < 5 * interval <= first
-        return first - interval if is_late and not part.archived else None
-    # SB3 names a part's folder NAME_0. Otherwise, a fresh run first logs after about one interval.
+    # SB3 names a part's folder NAME_0.
     is_marked, is_numbered = log.path.endswith("_0"), folder_names.differ_only_in(r"\d+", log, part)
+    if first <= whole.length:
+        # From a checkpoint. A fresh run with long episodes or many environments logs late too, so its name must say so.
+        is_late = first > max(part.opening[0], 2 * whole.opening[0], whole.length / 2) and 0 < 5 * interval <= first
+        is_named = is_marked or folder_names.extends_name(log, part)
+        return first - interval if is_late and is_named and not part.archived else None
+    # A fresh run first logs after about one interval.
     is_late = first > 1.5 * interval if len(log.opening) > 1 else (is_marked or is_numbered) and log.source != EVALUATIONS
     # Off-policy algorithms log by episodes, and so unevenly.
     gap = max(np.diff(steps).max(initial=interval) for steps in (np.append(0, whole.opening), whole.steps, log.steps))
@@ -239,7 +252,7 @@ def _evaluates(log: Run, run: Run) -> bool:
     is_during = _could_be_one(log, run) and _overlap_in_time(log, run)
     if re.search(rf"\b{EVALUATION_WORD}\b", extra):
         is_own_name = re.search(EVALUATION_WORD, Path(log.path).name.lower()) or folder_names.is_only_for_evaluation(log)
-        return is_beside or (is_during and bool(is_own_name))
+        return is_beside or (is_during and bool(is_own_name or folder_names.says_only_evaluation(extra)))
     # A folder named test may as well hold a trial run.
     is_sure = is_during or folder_names.lies_in(log, run) or "train" in folder_names.words_beyond(run, log)
     return bool(re.search(rf"\b({TEST_WORD})\b", extra)) and is_beside and is_sure
@@ -274,11 +287,21 @@ def _belongs_to(log: Run, run: Run) -> bool:
     if log.label and log.seed is not None and (log.label, log.seed) == (run.label, run.seed):
         return True
     if log.source == TENSORBOARD:
-        return _opened_with(log, run) or _means_follow(log, run)
-    # The other files keep no clock, and have their place instead.
+        return _opened_with(log, run) or _means_follow(log, run) or _means_follow(log, _since_opening(log, run))
+    # The other files keep no clock, and have their place instead. Means that vary must agree, wherever they lie.
+    if log.source == PROGRESS and run.has_episodes and len(np.unique(log.scores)) > 2:
+        return _means_follow(log, run)
     if folder_names.lies_beside(log, run) or log.settings.get("folder", 0) == run.settings.get("folder"):
         return True
     return are_evaluations(log.scores, run.eval_curve) if log.source == EVALUATIONS else _means_follow(log, run)
+
+
+def _since_opening(log: Run, run: Run) -> Run:
+    """Each ``learn`` of a loop starts its steps and its means afresh, under a monitor that goes on."""
+    count = int(np.searchsorted(np.sort(run.times), log.started))
+    if not 0 < count < len(run.times):
+        return run
+    return dataclasses.replace(run, steps=run.steps[count:] - run.steps[count - 1], scores=run.scores[count:])
 
 
 def _means_follow(log: Run, run: Run) -> bool:

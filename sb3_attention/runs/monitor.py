@@ -1,6 +1,7 @@
 """SB3's monitor files, as they are found: unfinished, empty, or sorted and saved again by a spreadsheet."""
 
 import io
+import itertools
 import json
 import re
 from pathlib import Path
@@ -60,6 +61,18 @@ def monitor_files(folder: Path, notes: list[str]) -> list[Path]:
         raise InputError(f"{folder} holds {names}, which look like different runs. Give each run a folder")
     notes.append(f"{folder}: left out {names}, whose name is unlike the training files'.")
     return ours
+
+
+def check_one_run(monitors: dict[Path, Monitor], notes: list[str]) -> None:
+    """A run's environments play side by side. Files that follow each other in time are its parts, or else other runs."""
+    spans = sorted(tuple(each.t_start + each.times[[0, -1]]) for each in monitors.values() if len(each.times) > 2)
+    if len(spans) < 2 or any(later[0] <= earlier[1] for earlier, later in itertools.pairwise(spans)):
+        return
+    first, second, *_ = monitors
+    found = f"{first.parent} holds {first.name} and {second.name}, which were written one after another"
+    if re.search(r"(?<![a-z])(seed|s|run)[-_= ]?\d", first.name.lower()):
+        raise InputError(f"{found}, and look like different runs. Give each run a folder")
+    notes.append(f"Warning: {found}. They are read as parts of one run. If they are not, give each run a folder.")
 
 
 def closed_at(path: Path) -> float:

@@ -18,6 +18,7 @@ from sb3_attention.runs.folder import EVALUATION, EVALUATIONS_FILE, PROGRESS_FIL
 from sb3_attention.runs.monitor import (
     EVALUATION_WORD,
     Monitor,
+    check_one_run,
     closed_at,
     evaluation_files,
     is_copy,
@@ -203,6 +204,8 @@ def _episodes(folder: RunFolder, files: list[Path], env: str, notes: list[str]) 
     if not sum(len(monitor.scores) for monitor in monitors):
         raise InputError(unread[0] if unread else f"{folder.path} has no finished episodes")
     notes += [f"Warning: {error}. Its run goes on without it, and so counts too few steps." for error in unread]
+    if not folder.records:
+        check_one_run(kept, notes)
     env_ids = {monitor.env_id for monitor in monitors if monitor.env_id}
     if len(env_ids) > 1:
         raise InputError(f"{folder.path} mixes the monitor files of {' and '.join(sorted(env_ids))}. Give each run a folder")

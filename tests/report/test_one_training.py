@@ -239,3 +239,92 @@ def test_methods_without_a_clock_that_score_the_same_throughout_both_stay():
     for name in ("attn/seed_0", "mlp/seed_0"):
         write_episodes(name, [-200] * 5, 0)
     assert found("label") == [["attn"], ["mlp"]]
+
+
+@pytest.mark.parametrize("later", ["resumed_{}", "{}_continued", "continued/{}"])
+def test_runs_that_are_resumed_later_keep_their_own_past_and_name(later):
+    levels = {"mlp_s0": 0, "mlp_s1": 10, "attn_s0": 20, "attn_s1": 30}
+    for index, (name, level) in enumerate(levels.items()):
+        write_events(LOGS / f"{name}_1", [level + 5, level], 100.5 + 10 * index)
+        write_events(LOGS / f"{later.format(name)}_0", {300: level + 1, 400: level + 2}, 200.5 + 10 * index)
+    expected = [["attn", 0, 22, 25], ["attn", 1, 32, 35], ["mlp", 0, 2, 5], ["mlp", 1, 12, 15]]
+    assert found("label", "seed", "final_score", "max_score") == expected
+
+
+def test_where_names_do_not_say_each_part_follows_the_run_that_it_is_nearest_to():
+    for index, level in enumerate((0, 50)):
+        write_events(LOGS / f"PPO_{index + 1}", [level + 5, level], 100.5 + 10 * index)
+        write_events(LOGS / f"{'ab'[index]}_0", {300: level + 1, 400: level + 2}, 200.5 + 10 * index)
+    assert found("final_score", "max_score") == [[2, 5], [52, 55]]
+
+
+def test_branches_keep_their_own_names():
+    write_events(LOGS / "ppo_1", [1, 2], 100.5)
+    for index, name in enumerate(("ppo_gated_0", "ppo_frozen_0")):
+        write_events(LOGS / name, {300: 5, 400: 6 + index}, 200.5 + 10 * index)
+    assert found("label") == [["ppo_frozen"], ["ppo_gated"]]
+
+
+def test_a_fresh_run_whose_first_episodes_end_late_is_no_part():
+    write_events(LOGS / "envs1_1", [1] * 30, 100.5)
+    write_events(LOGS / "envs8_1", dict.fromkeys(range(1800, 3001, 200), 2), 200.5)
+    assert found("label") == [["envs1"], ["envs8"]]
+
+
+def test_parts_that_the_user_labels_apart_stay_apart():
+    write_events(LOGS / "a_1", [1, 2], 100.5), write_events(LOGS / "a_resumed_0", {300: 5, 400: 6}, 200.5)
+    report(OUT, "one=logs/a_1", "other=logs/a_resumed_0")
+    assert [run.scores.tolist() for run in read_archive(OUT / "episodes.csv.gz")] == [[1, 2], [5, 6]]
+
+
+def test_means_that_disagree_are_another_run_wherever_they_lie():
+    write_episodes("mlp", [1, 2, 3, 4], 100.5), write_progress(LOGS / "mlp/attn", [7, 8, 9, 10])
+    assert found("label", "final_score") == [["mlp", 2.5], ["mlp/attn", 10]]
+
+
+def test_means_from_before_a_monitors_first_episode_are_not_its_own():
+    write_monitor(LOGS / "mlp/monitor.csv", [(score, 100, 60 + score) for score in range(4)], 100.5)
+    write_events(LOGS / "PPO_1", [7, 8, 9, 10], 101.5)
+    assert len(found("label")) == 2
+
+
+def test_a_loop_that_resets_its_steps_under_one_monitor_is_one_run():
+    env = monitored("logs/attn/", max_episode_steps=24)
+    model = agent(env, tensorboard_log=LOGS / "tb")
+    for _ in range(3):
+        model.learn(200, log_interval=1, tb_log_name="attn").logger.close()
+    env.close()
+    assert found("label", "source") == [["attn", "monitor"]]
+
+
+@pytest.mark.parametrize("name", ["eval_results/seed_{}", "ppo/seed_{}/final_eval", "eval_results/ppo/seed_{}"])
+@pytest.mark.parametrize("sources", ["logs", "ppo=logs"])
+def test_evaluation_monitors_in_folders_of_results(name, sources):
+    for seed in range(2):
+        write_episodes(f"ppo/seed_{seed}", [seed] * 4, 100.5 + 10 * seed)
+        write_episodes(name.format(seed), [50, 60], 101.25 + 10 * seed)
+    assert found("label", "final_score", sources=sources) == [["ppo", 0], ["ppo", 1]]
+
+
+@pytest.mark.parametrize("name", ["results", "best_model", "checkpoints"])
+def test_evaluations_beside_a_monitor_folder(name):
+    write_episodes("ppo/monitor", [1, 2, 3], 100.5), write_evaluations(LOGS / "ppo" / name, [50, 60])
+    assert found("label", "source") == [["ppo", "monitor"]]
+
+
+def write_flat(name, apart):
+    for index in range(2):
+        write_monitor(LOGS / f"{name}{index}.monitor.csv", [(index, 100, time) for time in (1, 2, 3)], 100.5 + apart * index)
+
+
+def test_seeds_that_share_a_folder_are_not_joined_end_to_end():
+    write_flat("ppo_seed", apart=10)
+    assert "Give each run a folder" in refusal("report", LOGS)
+    # The environments of one run.
+    write_flat("ppo_seed", apart=0.25)
+    assert found("episodes") == [[6]]
+
+
+def test_other_files_that_follow_each_other_are_joined_with_a_warning():
+    write_flat("", apart=10)
+    assert "one after another" in report(OUT, LOGS)[1]
