@@ -11,8 +11,9 @@ from sb3_attention.report.identity import is_copy, one_run_each
 from sb3_attention.runs.archive import ARCHIVE, read_archive
 from sb3_attention.runs.folder import find_run_folders, is_log_file, is_monitor_file
 from sb3_attention.runs.monitor import evaluation_files
+from sb3_attention.runs.reading import read_evaluation_episodes, read_run
 from sb3_attention.runs.records import UNKNOWN
-from sb3_attention.runs.run import Run, read_evaluation_episodes, read_run
+from sb3_attention.runs.run import Run
 
 
 def collect(

@@ -20,8 +20,9 @@ from sb3_attention.report import folder_names
 from sb3_attention.report.scores import smoothed
 from sb3_attention.runs.history import joined
 from sb3_attention.runs.monitor import EVALUATION_WORD, TEST_WORD, is_real_time
+from sb3_attention.runs.reading import are_evaluations
 from sb3_attention.runs.records import UNKNOWN
-from sb3_attention.runs.run import Run, are_evaluations
+from sb3_attention.runs.run import Run
 from sb3_attention.runs.sources import EVALUATIONS, PROGRESS, SOURCES, TENSORBOARD
 
 # A spreadsheet may keep no more digits than it shows.

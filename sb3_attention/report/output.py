@@ -12,7 +12,8 @@ from sb3_attention.errors import InputError
 from sb3_attention.files import atomic, write_text
 from sb3_attention.report.identity import is_copy, same_scores
 from sb3_attention.runs.archive import read_archive, write_archive
-from sb3_attention.runs.run import Run, read_run
+from sb3_attention.runs.reading import read_run
+from sb3_attention.runs.run import Run
 
 # A line for each file that the last report wrote, as sha256sum prints it.
 _LIST = ".report-files"

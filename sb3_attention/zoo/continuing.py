@@ -12,7 +12,7 @@ from sb3_attention.policies.dotted import import_class
 from sb3_attention.policies.resolve import extractor_class, is_ours, network_of, policy_name, takes_argument, users_class
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.folder import RunFolder
-from sb3_attention.runs.run import read_run
+from sb3_attention.runs.reading import read_run
 from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.seam import ALGOS
 

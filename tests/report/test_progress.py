@@ -14,7 +14,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from sb3_attention.errors import InputError
 from sb3_attention.report import read_runs
-from sb3_attention.runs.run import read_run
+from sb3_attention.runs.reading import read_run
 from tests.report.logs import report, write_evaluations, write_monitor, write_progress
 from tests.report.test_resaved import resaved
 

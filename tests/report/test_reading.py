@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.monitor import load_results
 
-from sb3_attention.runs.run import read_run
+from sb3_attention.runs.reading import read_run
 from tests.commands import ROOT, python, refusal
 from tests.report.logs import column, report, write_monitor, write_run
 

@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from sb3_attention.errors import InputError
 from sb3_attention.runs.archive import read_archive
-from sb3_attention.runs.run import read_run
+from sb3_attention.runs.reading import read_run
 from tests.commands import ROOT, refusal
 from tests.report.logs import column, report, write_monitor, write_run
 
@@ -247,7 +247,7 @@ def test_an_archive_that_unpacks_to_gigabytes(tmp_path, row, limit):
 
 
 def test_a_runs_other_files_past_their_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("sb3_attention.runs.run.MAX_EXTRA_BYTES", 10)
+    monkeypatch.setattr("sb3_attention.runs.reading.MAX_EXTRA_BYTES", 10)
     folder, notes = write_run(tmp_path, [1]), []
     np.savez_compressed(folder / "evaluations.npz", timesteps=[1], results=[[1]])
     (folder / "evaluation.json").write_text(json.dumps({"mean": 7, "std": 1, "episodes": 5, "steps": 1000}))

@@ -14,7 +14,7 @@ from stable_baselines3.common.monitor import load_results
 
 from sb3_attention.errors import InputError
 from sb3_attention.report import ReportWarning, read_runs
-from sb3_attention.runs.run import read_run
+from sb3_attention.runs.reading import read_run
 from tests.commands import refusal
 from tests.report.logs import column, figures, report, write_evaluations, write_events, write_monitor, write_run
 
