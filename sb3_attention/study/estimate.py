@@ -66,10 +66,9 @@ def _shortened(model: Any, n_envs: int) -> dict[str, int]:
         start = {} if hasattr(model.replay_buffer, "goal_selection_strategy") else {"learning_starts": 0}
         return {"buffer_size": _TRIAL_BUFFER, **start}
     if hasattr(model, "n_epochs"):
-        # A rollout of one minibatch, but of enough steps that its end costs little.
-        return {
-            "n_steps": min(model.n_steps, math.ceil(model.batch_size / n_envs) * math.ceil(32 * n_envs / model.batch_size))
-        }
+        # Whole minibatches, and just enough steps that the rollout's end costs little.
+        minibatch = math.ceil(model.batch_size / n_envs)
+        return {"n_steps": min(model.n_steps, minibatch * math.ceil(32 / minibatch))}
     return {}
 
 

@@ -51,11 +51,8 @@ def plan(study: Study, root: Path, fast: bool = False, try_out: bool = True) -> 
                 try:
                     job.merges_nested = _merges_nested(job)
                     manager = manager_for(job)
-                    job.settings = manager.requested_settings()
-                    job.device, job.eval_episodes = (
-                        manager.args.device,
-                        manager.n_eval_episodes if manager.eval_freq > 0 else None,
-                    )
+                    job.settings, job.device = manager.requested_settings(), manager.args.device
+                    job.eval_episodes = manager.n_eval_episodes if manager.eval_freq > 0 else None
                     job.params_flag = tuple(manager.params_flag())
                     if "frameskip" in manager.env_kwargs:
                         _warn_of_longer_steps(job.folder)
