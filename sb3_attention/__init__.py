@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "envs.native": ("NativeAtariVecEnv",),
     "explain.callback": ("AttentionCallback",),
+    "hardware": ("keep_freed_memory",),
     "policies.actor_critic": (
         "ASFPolicy",
         "ActionQueryPolicy",
@@ -66,6 +67,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 if TYPE_CHECKING:
     from sb3_attention.envs.native import NativeAtariVecEnv as NativeAtariVecEnv
     from sb3_attention.explain.callback import AttentionCallback as AttentionCallback
+    from sb3_attention.hardware import keep_freed_memory as keep_freed_memory
     from sb3_attention.policies.actor_critic import ActionQueryPolicy as ActionQueryPolicy
     from sb3_attention.policies.actor_critic import ASFPolicy as ASFPolicy
     from sb3_attention.policies.actor_critic import BaselinePolicy as BaselinePolicy

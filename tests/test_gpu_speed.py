@@ -58,13 +58,12 @@ def test_a_step_draws_new_actions_from_the_policy_and_never_waits(cuda_graphs):
     np.testing.assert_allclose(actions.bincount().cpu() / 2000, [0.1, 0.2, 0.7], atol=0.05)
 
 
-@pytest.mark.parametrize("cuda_graphs", [False, True])
 @pytest.mark.parametrize("actions", ACTIONS)
-def test_a_nan_ends_training_with_a_clear_error(cuda_graphs, actions):
-    model = small_model("ppo", "asf", floats(), actions, cuda_graphs=cuda_graphs).learn(8)
+def test_a_nan_ends_an_update_with_a_clear_error(actions):
+    model = small_model("ppo", "asf", floats(), actions, cuda_graphs=True).learn(8)
     model.policy.action_net.bias.data[0] = th.nan
     with pytest.raises(ValueError, match="NaN"):
-        model.learn(8)
+        model.train()
 
 
 def test_a_layer_that_waits_in_its_backward_pass_leaves_the_acting_graph():

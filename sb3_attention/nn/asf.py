@@ -19,6 +19,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from sb3_attention.nn.precision import in_bfloat16
+from sb3_attention.nn.products import linear_layer
 from sb3_attention.nn.watching import is_plain
 from sb3_attention.nn.weights import AttentionWeights
 
@@ -107,7 +108,7 @@ class FocusLayers(nn.Module):
         self.gate = FocusGate(n_features, shape[0], n_actions if per_action else None, gate_activation, self.over_map)
         self._mark_gate()
         self.latent_dim = net_arch[-1] if net_arch else 2 * n_features
-        self.highway = nn.Linear(n_features, net_arch[0]) if net_arch else None
+        self.highway = linear_layer(n_features, net_arch[0]) if net_arch else None
         if net_arch:
             self.gated_weight = nn.Parameter(th.empty(self.n_positions, self.n_channels, net_arch[0]))
             first = nn.Linear(2 * n_features, net_arch[0])

@@ -13,7 +13,6 @@ from torch import nn
 from sb3_attention.policies import on_policy, queries
 from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
-from sb3_attention.policies.distributions import action_distribution, without_waiting
 from sb3_attention.policies.graphs import Graphs
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
@@ -81,8 +80,7 @@ class _ActorCritic(ActorCriticPolicy):
         return replayed or self.act_eagerly(obs, deterministic)
 
     def act_eagerly(self, obs: Any, deterministic: bool = False) -> Any:
-        with without_waiting(self.action_dist):
-            return super().forward(obs, deterministic)
+        return super().forward(obs, deterministic)
 
     def evaluate_actions(self, obs: PyTorchObs, actions: th.Tensor) -> Any:
         return (self.graphs and self.graphs.evaluate(self, obs, actions)) or self.evaluate_eagerly(obs, actions)
@@ -92,9 +90,6 @@ class _ActorCritic(ActorCriticPolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return self.arguments | {"lr_schedule": self._dummy_schedule}
-
-    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
-        return action_distribution(self, latent_pi, super()._get_action_dist_from_latent)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)

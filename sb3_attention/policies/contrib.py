@@ -14,7 +14,6 @@ from torch import nn
 from sb3_attention.policies import on_policy, queries
 from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
-from sb3_attention.policies.distributions import action_distribution, without_waiting
 from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
 
 
@@ -64,15 +63,8 @@ class _Maskable(MaskableActorCriticPolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return self.arguments | {"lr_schedule": self._dummy_schedule}
 
-    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
-        return action_distribution(self, latent_pi, super()._get_action_dist_from_latent)
-
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)
-
-    def forward(self, obs: th.Tensor, deterministic: bool = False, action_masks: Any = None) -> Any:
-        with without_waiting(self.action_dist):
-            return super().forward(obs, deterministic, action_masks)
 
 
 class MaskableTunedPolicy(_Maskable):
@@ -164,15 +156,8 @@ class _Recurrent(RecurrentActorCriticPolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return self.arguments | {"lr_schedule": self._dummy_schedule}
 
-    def _get_action_dist_from_latent(self, latent_pi: th.Tensor) -> Any:
-        return action_distribution(self, latent_pi, super()._get_action_dist_from_latent)
-
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return on_policy.features(self, obs, features_extractor, super().extract_features)
-
-    def forward(self, obs: th.Tensor, lstm_states: Any, episode_starts: th.Tensor, deterministic: bool = False) -> Any:  # type: ignore[override]
-        with without_waiting(self.action_dist):
-            return super().forward(obs, lstm_states, episode_starts, deterministic)
 
     def evaluate_actions(self, obs: Any, actions: th.Tensor, lstm_states: Any = None, episode_starts: Any = None) -> Any:
         # RecurrentPPO's buffer hands MultiBinary actions over as int8, which torch's Bernoulli refuses.

@@ -15,6 +15,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.nn import SelfAttention2d
 from sb3_attention.nn.grid import grid_convolutions
 from sb3_attention.nn.precision import in_bfloat16
+from sb3_attention.nn.products import linear_layer
 from sb3_attention.nn.watching import is_plain, is_watched
 from sb3_attention.policies.axes import ChannelsFirst, channels_first_by_key, image_layout
 from sb3_attention.policies.loading import refuse_mismatched_layers
@@ -105,7 +106,7 @@ class TunedCNN(NatureCNN):
             *(layer for convolution in convolutions for layer in (convolution, nn.ReLU())),
             nn.Flatten() if features_dim else _FlattenPositions(),
         )
-        self.linear = nn.Sequential(*([nn.Linear(n_flatten, features_dim), nn.ReLU()] if features_dim else []))
+        self.linear = nn.Sequential(*([linear_layer(n_flatten, features_dim), nn.ReLU()] if features_dim else []))
         self.attention = nn.ModuleDict()
         refuse_mismatched_layers(self)
 

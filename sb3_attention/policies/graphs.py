@@ -1,17 +1,19 @@
 """When a policy's two passes replay as CUDA graphs, and the proof that each graph is right. ``cuda.py`` captures them."""
 
+import contextlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch as th
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
+from torch.distributions import Distribution
 
+from sb3_attention.errors import InputError
 from sb3_attention.nn.watching import is_transformed, is_watched
 from sb3_attention.policies import cuda
 from sb3_attention.policies.cuda import Replay, Tensors
-from sb3_attention.policies.distributions import refuse_nan, without_waiting
 
 # A graph runs the eager pass's kernels, some of which add in no fixed order.
 _TOLERANCE = 0.01
@@ -33,6 +35,17 @@ def gradients(outputs: Tensors, module: nn.Module) -> Tensors:
     return th.autograd.grad(loss, parameters, materialize_grads=True)
 
 
+@contextlib.contextmanager
+def _without_validation() -> Iterator[None]:
+    """Each of torch's checks of a distribution waits for the device, which a graph cannot do."""
+    before = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(before)
+
+
 class _Pass(nn.Module):
     """The policy's acting step or its update, as a function of tensors alone. The policy does not hold it."""
 
@@ -41,11 +54,11 @@ class _Pass(nn.Module):
         self.policy, self.keys, self.acts = policy, list(obs) if isinstance(obs, dict) else None, acts
 
     def forward(self, *inputs: th.Tensor) -> Tensors:
-        return self.policy.act_eagerly(self._obs(inputs)) if self.acts else self.evaluate(*inputs)
+        with _without_validation():
+            return self.policy.act_eagerly(self._obs(inputs)) if self.acts else self.evaluate(*inputs)
 
     def evaluate(self, *inputs: th.Tensor) -> Tensors:
-        with without_waiting(self.policy.action_dist):
-            return self.policy.evaluate_eagerly(self._obs(inputs), inputs[-1])
+        return self.policy.evaluate_eagerly(self._obs(inputs), inputs[-1])
 
     def _obs(self, inputs: Tensors) -> PyTorchObs:
         return inputs[0] if self.keys is None else dict(zip(self.keys, inputs, strict=False))
@@ -110,10 +123,7 @@ class Graphs:
         return None if policy.training or th.is_grad_enabled() else self._replay("acting", policy, obs)
 
     def evaluate(self, policy: Any, obs: PyTorchObs, actions: th.Tensor) -> Tensors | None:
-        outputs = self._replay("update", policy, obs, actions) if policy.training and th.is_grad_enabled() else None
-        if outputs is not None:
-            refuse_nan(outputs[1])
-        return outputs
+        return self._replay("update", policy, obs, actions) if policy.training and th.is_grad_enabled() else None
 
     def _replay(self, name: str, policy: Any, obs: PyTorchObs, *actions: th.Tensor) -> Tensors | None:
         inputs = (*(obs.values() if isinstance(obs, dict) else [obs]), *actions)
@@ -128,7 +138,14 @@ class Graphs:
         graph = self._graphs[name]
         if graph.replay is None or graph.signature != signature:
             return None
-        return graph.replay(*inputs)
+        outputs = graph.replay(*inputs)
+        # In place of torch's checks. These are the log-probabilities.
+        if outputs[2 if name == "acting" else 1].isnan().any():
+            raise InputError(
+                "The policy's outputs are NaN. Either an observation or a reward was NaN or infinite, which SB3's "
+                "VecCheckNan finds, or training has diverged, which a lower learning_rate may prevent."
+            )
+        return outputs
 
 
 def _may_replay(policy: Any, inputs: Tensors) -> bool:

@@ -6,24 +6,12 @@ import inspect
 from collections.abc import Iterator
 
 from gymnasium import spaces
-from sb3_contrib.common.maskable import distributions as maskable
-from stable_baselines3.common import distributions as sb3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_attention.policies.spaces import MIN_SIDE, ImageLayout
 
-#: A policy that was pickled whole names its distribution's class, which was a subclass of ours.
-DISTRIBUTIONS = {
-    "_Categorical": sb3.CategoricalDistribution,
-    "_MultiCategorical": sb3.MultiCategoricalDistribution,
-    "_Bernoulli": sb3.BernoulliDistribution,
-    "_Gaussian": sb3.DiagGaussianDistribution,
-    "_MaskableCategorical": maskable.MaskableCategoricalDistribution,
-    "_MaskableMultiCategorical": maskable.MaskableMultiCategoricalDistribution,
-    "_MaskableBernoulli": maskable.MaskableBernoulliDistribution,
-}
 _LOADERS = [inspect.unwrap(owner.load).__code__ for owner in (BaseAlgorithm, BaseModel)]
 _AS_SAVED = contextvars.ContextVar("as_saved", default=False)
 

@@ -11,6 +11,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 
 from sb3_attention.nn import RowLinear
 from sb3_attention.nn.diversity import AddLoss, diversity_loss
+from sb3_attention.nn.products import linear_layer
 from sb3_attention.nn.watching import is_watched
 from sb3_attention.policies import focus
 from sb3_attention.policies.extractors import TunedCNN
@@ -45,11 +46,14 @@ def features(policy: Any, obs: PyTorchObs, extractor: Any, sb3_features: Callabl
 
 
 def gated_hidden_layers(policy: Any, n_features: int) -> MlpExtractor:
-    """SB3's critic, beside an actor whose latent is [B, rows, H]."""
+    """A critic of SB3's shape, beside an actor whose latent is [B, rows, H]."""
     arch = policy.net_arch if isinstance(policy.net_arch, dict) else {"pi": policy.net_arch, "vf": policy.net_arch}
     actor = focus.layers(policy, policy.features_extractor, {"features_dim": n_features, "net_arch": arch.get("pi", [])})
-    hidden: Any = MlpExtractor(n_features, {"vf": arch.get("vf", [])}, policy.activation_fn, policy.device)
+    hidden: Any = MlpExtractor(n_features, [], policy.activation_fn, policy.device)
     hidden.policy_net, hidden.latent_dim_pi = actor, actor.latent_dim
+    for width in arch.get("vf", []):
+        hidden.value_net.extend([linear_layer(hidden.latent_dim_vf, width), policy.activation_fn()])
+        hidden.latent_dim_vf = width
     return hidden
 
 

@@ -19,6 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.envs.native import frames_per_step
 from sb3_attention.errors import InputError
+from sb3_attention.hardware import keep_freed_memory
 from sb3_attention.policies.dotted import import_from_current_folder
 from sb3_attention.policies.resolve import merge_kwargs, network_of, policy_name, resolve_policy, takes_argument, users_class
 from sb3_attention.registry import NETWORKS, is_dotted
@@ -49,6 +50,8 @@ class PolicyManager(SettingsManager):
     always_skips_frames_once = False
 
     def setup_experiment(self) -> Any:
+        if self.args.policy:
+            keep_freed_memory()
         made: Any = super().setup_experiment()
         if made and made[0] and self.args.env_seed is not None:
             # Only now, since building the model seeds its environments with the run's own seed.

@@ -135,12 +135,10 @@ def test_training_goes_on_without_a_bad_graph(spoil, message, left, monkeypatch)
     assert model.policy.graphs.captured == left and cuda.captures == 2 and cuda.replays["update"] == 1
 
 
-def test_a_nan_in_a_replayed_update_is_an_error(cuda, monkeypatch):
+def test_a_nan_in_a_replayed_update_is_an_error(cuda):
     policy = graphed().learn(8).policy
-    # As on a GPU, where nothing inside a graph looks.
-    monkeypatch.setattr("sb3_attention.policies.distributions._check", lambda *_: None)
     obs, actions = inputs_for(policy)
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.raises(ValueError, match=r"NaN.*VecCheckNan"):
         policy.evaluate_actions(obs * th.nan, actions)
 
 
