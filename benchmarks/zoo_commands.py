@@ -29,7 +29,7 @@ if importlib.util.find_spec("sbx"):
     COMMANDS["SBX"] = ["-c", SBX]
 
 
-def turn(process):
+def turn(process: subprocess.Popen) -> float:
     """Seconds until its next table."""
     start = time.perf_counter()
     process.send_signal(signal.SIGCONT)
@@ -39,7 +39,7 @@ def turn(process):
     return time.perf_counter() - start
 
 
-def main(rounds=7):
+def main(rounds: int = 7) -> None:
     processes, seconds = {}, {name: [] for name in COMMANDS}
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         for _ in range(WARM_UP + rounds):
