@@ -23,7 +23,7 @@ _MODULES = {
         "SSANPolicy",
         "StateAttentionPolicy",
     ),
-    "policies.buffers": ("DeviceDictRolloutBuffer", "DeviceRolloutBuffer"),
+    "policies.gpu.buffers": ("DeviceDictRolloutBuffer", "DeviceRolloutBuffer"),
     "policies.contrib": (
         "MaskableASFPolicy",
         "MaskableActionQueryPolicy",
@@ -51,14 +51,14 @@ _MODULES = {
         "QRDQNActionQueryPolicy",
         "QRDQNTunedPolicy",
     ),
-    "policies.export": ("ExportablePolicy", "export_onnx"),
-    "policies.upgrade": ("add_attention",),
-    "policies.extractors": (
+    "policies.trained.export": ("ExportablePolicy", "export_onnx"),
+    "policies.trained.upgrade": ("add_attention",),
+    "policies.torsos.cnn": (
         "GridCNN",
         "SelfAttentionCNN",
     ),
     "policies.resolve": ("resolve_policy",),
-    "policies.tokens": ("TokenAttention",),
+    "policies.torsos.tokens": ("TokenAttention",),
     "policies.value_loss": ("BaselinesValueLoss",),
     "zoo.agent": ("load_agent",),
 }
@@ -79,8 +79,6 @@ if TYPE_CHECKING:
     from sb3_attention.policies.actor_critic import SSADNPolicy as SSADNPolicy
     from sb3_attention.policies.actor_critic import SSANPolicy as SSANPolicy
     from sb3_attention.policies.actor_critic import StateAttentionPolicy as StateAttentionPolicy
-    from sb3_attention.policies.buffers import DeviceDictRolloutBuffer as DeviceDictRolloutBuffer
-    from sb3_attention.policies.buffers import DeviceRolloutBuffer as DeviceRolloutBuffer
     from sb3_attention.policies.continuous import SACActionQueryPolicy as SACActionQueryPolicy
     from sb3_attention.policies.continuous import SACASFPolicy as SACASFPolicy
     from sb3_attention.policies.continuous import SACTunedPolicy as SACTunedPolicy
@@ -96,10 +94,8 @@ if TYPE_CHECKING:
     from sb3_attention.policies.contrib import RecurrentActionQueryPolicy as RecurrentActionQueryPolicy
     from sb3_attention.policies.contrib import RecurrentASFPolicy as RecurrentASFPolicy
     from sb3_attention.policies.contrib import RecurrentTunedPolicy as RecurrentTunedPolicy
-    from sb3_attention.policies.export import ExportablePolicy as ExportablePolicy
-    from sb3_attention.policies.export import export_onnx as export_onnx
-    from sb3_attention.policies.extractors import GridCNN as GridCNN
-    from sb3_attention.policies.extractors import SelfAttentionCNN as SelfAttentionCNN
+    from sb3_attention.policies.gpu.buffers import DeviceDictRolloutBuffer as DeviceDictRolloutBuffer
+    from sb3_attention.policies.gpu.buffers import DeviceRolloutBuffer as DeviceRolloutBuffer
     from sb3_attention.policies.q_learning import DQNActionQueryPolicy as DQNActionQueryPolicy
     from sb3_attention.policies.q_learning import DQNASFPolicy as DQNASFPolicy
     from sb3_attention.policies.q_learning import DQNTunedPolicy as DQNTunedPolicy
@@ -107,8 +103,12 @@ if TYPE_CHECKING:
     from sb3_attention.policies.q_learning import QRDQNASFPolicy as QRDQNASFPolicy
     from sb3_attention.policies.q_learning import QRDQNTunedPolicy as QRDQNTunedPolicy
     from sb3_attention.policies.resolve import resolve_policy as resolve_policy
-    from sb3_attention.policies.tokens import TokenAttention as TokenAttention
-    from sb3_attention.policies.upgrade import add_attention as add_attention
+    from sb3_attention.policies.torsos.cnn import GridCNN as GridCNN
+    from sb3_attention.policies.torsos.cnn import SelfAttentionCNN as SelfAttentionCNN
+    from sb3_attention.policies.torsos.tokens import TokenAttention as TokenAttention
+    from sb3_attention.policies.trained.export import ExportablePolicy as ExportablePolicy
+    from sb3_attention.policies.trained.export import export_onnx as export_onnx
+    from sb3_attention.policies.trained.upgrade import add_attention as add_attention
     from sb3_attention.policies.value_loss import BaselinesValueLoss as BaselinesValueLoss
     from sb3_attention.zoo.agent import load_agent as load_agent
 else:

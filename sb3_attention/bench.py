@@ -141,7 +141,7 @@ def _receive(pipe: Connection, name: str) -> Any:
 def _verified(model: Any, name: str) -> dict[str, float]:
     """A user's own network has no plain form to compare with."""
     from sb3_attention.policies.resolve import users_class
-    from sb3_attention.policies.verifying import errors_of
+    from sb3_attention.policies.trained.verifying import errors_of
 
     errors = errors_of(model, model.batch_size) if users_class(model.policy) is None else {}
     for path, error in errors.items():
@@ -164,7 +164,7 @@ def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
     from stable_baselines3.common.callbacks import BaseCallback
 
     from sb3_attention.hardware import describe_machine
-    from sb3_attention.policies.buffers import DeviceRolloutBuffer
+    from sb3_attention.policies.gpu.buffers import DeviceRolloutBuffer
     from sb3_attention.zoo.manager import PolicyManager
     from sb3_attention.zoo.train import train
 

@@ -10,7 +10,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from sb3_attention import DeviceRolloutBuffer
-from sb3_attention.policies.graphs import gradients, worst_error
+from sb3_attention.policies.gpu.graphs import gradients, worst_error
 from sb3_attention.registry import NETWORKS
 from tests.commands import SHORT, cli
 from tests.envs import batch, floats, pixels

@@ -19,8 +19,8 @@ from sb3_attention.explain.play import Sight, playing, watch
 from sb3_attention.explain.probe import Probe
 from sb3_attention.explain.trials import Trials
 from sb3_attention.explain.verdict import CheckResult
-from sb3_attention.policies.heads import policy_of
 from sb3_attention.policies.resolve import policy_name
+from sb3_attention.policies.trained.outputs import policy_of
 from sb3_attention.progress import progress_lines
 
 PROGRESS = "{:,} of at most {:,} episodes"

@@ -16,7 +16,7 @@ from sb3_attention.explain.play import Sight
 from sb3_attention.explain.probe import Probe, likely_keys
 from sb3_attention.pictures.moments import MAX_INPUTS, About, Explained, Kind
 from sb3_attention.pictures.screens import same_view
-from sb3_attention.policies.heads import QHeads, policy_of
+from sb3_attention.policies.trained.outputs import QOutputs, policy_of
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Explainer:
             inputs=inputs,
             rows=rows,
             columns=columns,
-            unit="Q" if isinstance(probe.heads, QHeads) else "mean" if isinstance(space, spaces.Box) else "p",
+            unit="Q" if isinstance(probe.heads, QOutputs) else "mean" if isinstance(space, spaces.Box) else "p",
             is_image=probe.is_image,
             is_grid=probe.is_grid,
             is_discrete=isinstance(space, spaces.Discrete),

@@ -14,7 +14,7 @@ from sb3_attention.explain.probe import Probe
 from sb3_attention.explain.weights import is_self_attention, name_of, observe
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import tapped
-from sb3_attention.policies.heads import policy_of
+from sb3_attention.policies.trained.outputs import policy_of
 
 KNOCK_OUTS = {
     "self-attention": "every position or token attending equally to all",

@@ -14,7 +14,7 @@ from sb3_attention.explain import gradients, perturbation, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.probe import Probe, likely_keys
 from sb3_attention.nn.grid import CODES
-from sb3_attention.policies.heads import RecurrentHeads, policy_of
+from sb3_attention.policies.trained.outputs import RecurrentOutputs, policy_of
 from sb3_attention.registry import METHODS
 
 _BATCH = 128
@@ -98,7 +98,7 @@ def default_key(policy: Any) -> str | None:
 
 
 def _warn_of_missing_state(probe: Probe, episode_start: np.ndarray | None) -> None:
-    if isinstance(probe.heads, RecurrentHeads) and probe.state is None and not np.all(episode_start):
+    if isinstance(probe.heads, RecurrentOutputs) and probe.state is None and not np.all(episode_start):
         warnings.warn(
             "A recurrent policy with no state= is explained as at an episode's first step. Pass the state that went "
             "into predict, or use record(), which keeps it along the episode.",

@@ -8,7 +8,7 @@ from torch import nn
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import is_multihead, mark, mark_of
-from sb3_attention.policies.heads import policy_of
+from sb3_attention.policies.trained.outputs import policy_of
 
 
 def mark_attention(

@@ -26,10 +26,10 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import has, screen_of, shares_with
 from sb3_attention.explain.normalisers import frozen_statistics
 from sb3_attention.explain.probe import Probe
-from sb3_attention.policies.heads import evaluating, policy_of
 from sb3_attention.policies.normalisation import has_statistics, is_wrapped, layers_of, refuse_normalised, was_normalised
 from sb3_attention.policies.spaces import check_fit
-from sb3_attention.policies.tokens import TokenTorso
+from sb3_attention.policies.torsos.tokens import TokenTorso
+from sb3_attention.policies.trained.outputs import evaluating, policy_of
 from sb3_attention.seeding import seed_generators
 
 # The steps over which two plays from one seed are compared.

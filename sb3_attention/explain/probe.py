@@ -14,8 +14,6 @@ from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import AttentionWeights
-from sb3_attention.policies.heads import LstmState, QHeads, RecurrentHeads, evaluating, heads_of, policy_of, scored_space
-from sb3_attention.policies.model_axes import layout_of
 from sb3_attention.policies.spaces import (
     CHANNELS_FIRST,
     Layout,
@@ -23,6 +21,16 @@ from sb3_attention.policies.spaces import (
     from_channels_first,
     image_keys,
     to_channels_first,
+)
+from sb3_attention.policies.trained.model_axes import layout_of
+from sb3_attention.policies.trained.outputs import (
+    LstmState,
+    QOutputs,
+    RecurrentOutputs,
+    evaluating,
+    outputs_of,
+    policy_of,
+    scored_space,
 )
 
 
@@ -47,7 +55,7 @@ class Probe:
         if target not in ("action", "value"):
             raise InputError(f"target must be 'action' or 'value', not {target!r}.")
         policy = self.policy = policy_of(model)
-        self.heads, self.target, self.layer = heads_of(policy), target, layer
+        self.heads, self.target, self.layer = outputs_of(policy), target, layer
         self.extractor = self.heads.actor_extractor if target == "action" else self.heads.critic_extractor
         _check_order(policy.observation_space, obs)
         self.obs = policy.obs_to_tensor(obs)[0]
@@ -144,7 +152,7 @@ class Probe:
         if isinstance(self.actions, spaces.MultiBinary):
             return (scores > 0).float() if deterministic else scores.sigmoid()
         groups = self._groups(scores)
-        if deterministic or isinstance(self.heads, QHeads):
+        if deterministic or isinstance(self.heads, QOutputs):
             return th.cat([F.one_hot(group.argmax(dim=1), group.shape[1]) for group in groups], dim=1).float()
         return th.cat([group.softmax(dim=1) for group in groups], dim=1)
 
@@ -180,7 +188,7 @@ class Probe:
         return scores.split(space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else self.n_outputs, dim=1)
 
     def _lstm_state(self, state: Any, episode_start: np.ndarray | None) -> LstmState | None:
-        if state is None or not isinstance(self.heads, RecurrentHeads):
+        if state is None or not isinstance(self.heads, RecurrentOutputs):
             return None
         critics = self.target == "value" and self.policy.lstm_critic is not None
         if hasattr(state, "vf"):

@@ -16,8 +16,8 @@ from sb3_attention.explain.play import playing, watch
 from sb3_attention.pictures.episode import DEFAULT_STEPS, MAX_ARRAY_BYTES, STILLS, Episode, default_steps
 from sb3_attention.pictures.look import Look
 from sb3_attention.pictures.moments import Moment, Seen, arrays_of
-from sb3_attention.policies.heads import policy_of
 from sb3_attention.policies.resolve import policy_name
+from sb3_attention.policies.trained.outputs import policy_of
 
 
 def record(

@@ -19,7 +19,7 @@ from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.explain.probe import Probe
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import is_multihead, mark_of, tapped
-from sb3_attention.policies.heads import RecurrentHeads
+from sb3_attention.policies.trained.outputs import RecurrentOutputs
 
 
 def is_self_attention(weights: AttentionWeights) -> bool:
@@ -210,7 +210,7 @@ def _span(probe: Probe, reading: Reading, layer: nn.Module, given: Any) -> slice
 
 def _span_of_features(probe: Probe) -> slice | None:
     """Where SB3's own extractors put the inputs among their features."""
-    if isinstance(probe.heads, RecurrentHeads):
+    if isinstance(probe.heads, RecurrentOutputs):
         return None
     if type(probe.extractor) is FlattenExtractor and probe.key is None:
         return slice(0, probe.extractor.features_dim)

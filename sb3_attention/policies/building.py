@@ -8,10 +8,9 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies import focus, queries
-from sb3_attention.policies.axes import ChannelsFirst, channels_first_by_key, image_layout, settled_layout
 from sb3_attention.policies.compatibility import check_builder
-from sb3_attention.policies.extractors import VARIANTS, GridCNN, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.heads import gates as focus
+from sb3_attention.policies.heads import queries
 from sb3_attention.policies.loading import refuse_mismatched_layers
 from sb3_attention.policies.migrations import is_loading
 from sb3_attention.policies.precision import set_precision
@@ -24,7 +23,9 @@ from sb3_attention.policies.spaces import (
     is_image,
     parts_of,
 )
-from sb3_attention.policies.tokens import TokenTorso
+from sb3_attention.policies.torsos.axes import ChannelsFirst, channels_first_by_key, image_layout, settled_layout
+from sb3_attention.policies.torsos.cnn import VARIANTS, GridCNN, SelfAttentionCNN, TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.torsos.tokens import TokenTorso
 from sb3_attention.registry import ALGORITHMS, QUERY_OPTIONS
 
 NetArch = list[int] | dict[str, list[int]] | None

@@ -12,11 +12,12 @@ from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
 from torch import nn
 
-from sb3_attention.policies import focus, queries
-from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.heads import gates as focus
+from sb3_attention.policies.heads import queries
 from sb3_attention.policies.rows import RowLayers, by_rows, network_kwargs
-from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
+from sb3_attention.policies.torsos.axes import ChannelsFirst
+from sb3_attention.policies.torsos.tokens import EgoRow, MaskKey, Tokens
 
 _Parameters = tuple[th.Tensor, th.Tensor, dict[str, th.Tensor]]
 

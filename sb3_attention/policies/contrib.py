@@ -11,10 +11,11 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import nn
 
-from sb3_attention.policies import on_policy, queries
-from sb3_attention.policies.axes import ChannelsFirst
+from sb3_attention.policies import on_policy
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
-from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
+from sb3_attention.policies.heads import queries
+from sb3_attention.policies.torsos.axes import ChannelsFirst
+from sb3_attention.policies.torsos.tokens import EgoRow, MaskKey, Tokens
 
 
 class _Maskable(MaskableActorCriticPolicy):

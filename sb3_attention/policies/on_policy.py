@@ -13,9 +13,9 @@ from sb3_attention.nn import RowLinear
 from sb3_attention.nn.diversity import AddLoss, diversity_loss
 from sb3_attention.nn.products import linear_layer
 from sb3_attention.nn.watching import is_watched
-from sb3_attention.policies import focus
-from sb3_attention.policies.extractors import TunedCNN
-from sb3_attention.policies.tokens import TokenAttention, TokenTorso
+from sb3_attention.policies.heads import gates as focus
+from sb3_attention.policies.torsos.cnn import TunedCNN
+from sb3_attention.policies.torsos.tokens import TokenAttention, TokenTorso
 
 
 def _reads_pixels(policy: Any, obs: PyTorchObs, extractor: Any) -> bool:

@@ -10,8 +10,8 @@ from sb3_attention.errors import InputError
 from sb3_attention.nn import FocusLayers
 from sb3_attention.nn.precision import Bfloat16Sequential
 from sb3_attention.nn.queries import ExtraQuery, QueryLayers
-from sb3_attention.policies.extractors import TunedCNN, TunedCombinedExtractor
-from sb3_attention.policies.tokens import TokenAttention, TokenTorso
+from sb3_attention.policies.torsos.cnn import TunedCNN, TunedCombinedExtractor
+from sb3_attention.policies.torsos.tokens import TokenAttention, TokenTorso
 from sb3_attention.registry import PRECISIONS
 
 

@@ -9,11 +9,12 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from torch import nn
 
-from sb3_attention.policies import focus, queries
-from sb3_attention.policies.axes import ChannelsFirst
 from sb3_attention.policies.building import Extractor, Head, Kwargs, NetArch, finish, prepare
+from sb3_attention.policies.heads import gates as focus
+from sb3_attention.policies.heads import queries
 from sb3_attention.policies.rows import RowLayers, by_rows, network_kwargs
-from sb3_attention.policies.tokens import EgoRow, MaskKey, Tokens
+from sb3_attention.policies.torsos.axes import ChannelsFirst
+from sb3_attention.policies.torsos.tokens import EgoRow, MaskKey, Tokens
 
 
 class _DQN(DQNPolicy):

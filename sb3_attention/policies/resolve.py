@@ -14,9 +14,9 @@ import sb3_attention
 from sb3_attention.errors import InputError
 from sb3_attention.policies.compatibility import check_options
 from sb3_attention.policies.dotted import import_class
-from sb3_attention.policies.extractors import SelfAttentionCNN
 from sb3_attention.policies.spaces import attended_keys, check_image, count_outputs, describe, is_image
-from sb3_attention.policies.tokens import TokenAttention
+from sb3_attention.policies.torsos.cnn import SelfAttentionCNN
+from sb3_attention.policies.torsos.tokens import TokenAttention
 from sb3_attention.registry import (
     ALGORITHMS,
     NETWORKS,

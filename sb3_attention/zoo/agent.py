@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.play import fitted
-from sb3_attention.policies.queries import for_other_count
+from sb3_attention.policies.heads.queries import for_other_count
 from sb3_attention.runs.folder import RunFolder, find_run_folders, read_record
 from sb3_attention.zoo.environment import Recipe
 from sb3_attention.zoo.hyperparams import read_env_kwargs

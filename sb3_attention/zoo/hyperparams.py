@@ -16,8 +16,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention.errors import did_you_mean
 from sb3_attention.policies.dotted import import_class
-from sb3_attention.policies.extractors import SelfAttentionCNN, TunedCombinedExtractor
 from sb3_attention.policies.resolve import merge_kwargs
+from sb3_attention.policies.torsos.cnn import SelfAttentionCNN, TunedCombinedExtractor
 from sb3_attention.registry import OPTIONS, is_dotted, is_users
 from sb3_attention.runs.records import LINEAR_SCHEDULE
 from sb3_attention.typed_numbers import number

@@ -11,8 +11,8 @@ from stable_baselines3.common.utils import get_device
 from sb3_attention.envs.native import ale_settings, frames_per_step
 from sb3_attention.errors import InputError
 from sb3_attention.hardware import cpu_has_bf16
-from sb3_attention.policies.buffers import DeviceDictRolloutBuffer, DeviceRolloutBuffer
 from sb3_attention.policies.compatibility import check_options
+from sb3_attention.policies.gpu.buffers import DeviceDictRolloutBuffer, DeviceRolloutBuffer
 from sb3_attention.policies.resolve import is_ours, takes_argument, users_class
 from sb3_attention.policies.spaces import image_keys, is_image
 from sb3_attention.registry import find_algorithm

@@ -10,9 +10,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, is_vecenv_wra
 from torch import nn
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies.axes import settled_layout
 from sb3_attention.policies.resolve import users_class
 from sb3_attention.policies.spaces import count_axes, parts_of
+from sb3_attention.policies.torsos.axes import settled_layout
 
 
 def try_building(algorithm: type[BaseAlgorithm], env: VecEnv, hyperparams: dict[str, Any]) -> BaseAlgorithm:

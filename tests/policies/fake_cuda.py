@@ -15,8 +15,8 @@ class FakeCuda:
     def __init__(self, monkeypatch, spoil=lambda module, inputs: module(*inputs)):
         self.replays, self.captures, self.spoil = collections.Counter(), 0, spoil
         for name in ("capture", "capture_with_backward"):
-            monkeypatch.setattr(f"sb3_attention.policies.cuda.{name}", getattr(self, name))
-        monkeypatch.setattr("sb3_attention.policies.cuda.can_capture", lambda _: True)
+            monkeypatch.setattr(f"sb3_attention.policies.gpu.cuda.{name}", getattr(self, name))
+        monkeypatch.setattr("sb3_attention.policies.gpu.cuda.can_capture", lambda _: True)
 
     def capture(self, module, inputs):
         self.captures += 1

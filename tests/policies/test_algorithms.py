@@ -16,8 +16,8 @@ import sb3_attention
 from sb3_attention import ASFPolicy, resolve_policy
 from sb3_attention.explain import attention
 from sb3_attention.nn import diversity_loss
-from sb3_attention.policies.heads import heads_of
 from sb3_attention.policies.resolve import policy_name
+from sb3_attention.policies.trained.outputs import outputs_of
 from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests import equations
 from tests.commands import ROOT
@@ -32,7 +32,7 @@ def behaviour(policy):
     actions = policy.predict(obs, deterministic=True)[0]
     with th.no_grad():
         tensor = policy.obs_to_tensor(obs)[0]
-        return actions, heads_of(policy).scores(tensor), heads_of(policy).value(tensor)
+        return actions, outputs_of(policy).scores(tensor), outputs_of(policy).value(tensor)
 
 
 def train_save_and_load(model, folder, may_rest=()):

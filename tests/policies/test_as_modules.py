@@ -13,7 +13,7 @@ from torch.nn.utils import parametrizations, prune
 
 import sb3_attention
 from sb3_attention import ExportablePolicy
-from sb3_attention.policies.heads import heads_of
+from sb3_attention.policies.trained.outputs import outputs_of
 from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import algorithm_class, assert_trains, outputs, small_model, small_ppo
@@ -124,9 +124,9 @@ def test_a_changed_layer_counts_without_a_hook_as_with_one(name, change):
     before = copy.deepcopy(policy)
     change(policy)
     with nn.modules.module.register_module_forward_hook(lambda *_: None):
-        expected = heads_of(policy).both(IMAGES)
-    th.testing.assert_close(heads_of(policy).both(IMAGES), expected, atol=1e-6, rtol=1e-4)
-    assert change is drop_biases or not th.allclose(heads_of(before).value(IMAGES), expected[1])
+        expected = outputs_of(policy).both(IMAGES)
+    th.testing.assert_close(outputs_of(policy).both(IMAGES), expected, atol=1e-6, rtol=1e-4)
+    assert change is drop_biases or not th.allclose(outputs_of(before).value(IMAGES), expected[1])
 
 
 def test_a_global_hook_fires_too():

@@ -23,10 +23,10 @@ from sb3_attention import (
     load_agent,
 )
 from sb3_attention.explain import saliency
-from sb3_attention.policies.axes import image_layout
-from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.migrations import as_saved
-from sb3_attention.policies.model_axes import layout_of
+from sb3_attention.policies.torsos.axes import image_layout
+from sb3_attention.policies.torsos.cnn import TunedCNN
+from sb3_attention.policies.trained.model_axes import layout_of
 from sb3_attention.registry import ALGORITHMS
 from sb3_attention.zoo.hyperparams import read_policy_kwargs
 from tests.commands import SHORT, cli, refusal

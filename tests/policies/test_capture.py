@@ -7,7 +7,7 @@ import pytest
 import torch as th
 
 from sb3_attention.nn.precision import in_bfloat16
-from sb3_attention.policies import cuda
+from sb3_attention.policies.gpu import cuda
 
 
 class Stream:

@@ -6,7 +6,7 @@ from stable_baselines3.common.distributions import kl_divergence
 from stable_baselines3.common.policies import ActorCriticPolicy
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sb3_attention.policies.graphs import _Pass
+from sb3_attention.policies.gpu.graphs import _Pass
 from sb3_attention.registry import NETWORKS
 from tests.envs import batch, floats, pixels
 from tests.policies.helpers import ACTIONS, assert_identical, small_model

@@ -10,8 +10,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_attention import ActionQueryPolicy, TokenAttention, add_attention
 from sb3_attention.explain import attention
-from sb3_attention.policies.heads import heads_of
 from sb3_attention.policies.resolve import policy_name
+from sb3_attention.policies.trained.outputs import outputs_of
 from sb3_attention.registry import ALGORITHMS
 from tests import equations
 from tests.envs import Noise, batch, floats, pixels
@@ -42,7 +42,7 @@ def entities(rows, padding=0, size=3, seed=0):
 
 
 def all_outputs(policy, obs):
-    return th.cat(heads_of(policy).both(obs), dim=1)
+    return th.cat(outputs_of(policy).both(obs), dim=1)
 
 
 def rows_of(table, present=None):
@@ -210,7 +210,7 @@ def test_padding_is_last_at_any_scale(algo, others):
         for name, parameter in policy.named_parameters():
             if name.endswith(("choose.bias", "others.bias")):
                 parameter.data.fill_(bias)
-        scores = heads_of(policy).scores(obs)
+        scores = outputs_of(policy).scores(obs)
         assert scores.isfinite().all() and (scores[:, :3].amax(dim=1) < scores[:, 3:].amin(dim=1)).all()
         assert (scores.softmax(dim=1)[:, :3] == 0).all() and (policy.predict(obs.numpy())[0] >= 3).all()
 

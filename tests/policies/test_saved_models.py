@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch as th
 
-from sb3_attention.policies.heads import heads_of
+from sb3_attention.policies.trained.outputs import outputs_of
 from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests.policies.helpers import algorithm_class, small_model
 
@@ -20,10 +20,10 @@ CLASSES = {
 }
 
 
-def outputs_of(model):
+def recorded_outputs(model):
     obs = th.as_tensor((np.arange(2 * 44 * 36) ** 2 // 97 % 256).astype(np.uint8).reshape(2, 1, 44, 36))
     with th.no_grad():
-        return th.cat([heads_of(model.policy).scores(obs), heads_of(model.policy).value(obs)], dim=1)
+        return th.cat([outputs_of(model.policy).scores(obs), outputs_of(model.policy).value(obs)], dim=1)
 
 
 @pytest.mark.parametrize("class_name", CLASSES)
@@ -31,7 +31,7 @@ def test_still_loads(class_name):
     expected = json.loads((FOLDER / f"{class_name}.json").read_text())
     model = algorithm_class(expected["algo"]).load(FOLDER / f"{class_name}.zip")
     assert type(model.policy).__name__ == class_name
-    th.testing.assert_close(outputs_of(model), th.tensor(expected["outputs"]), atol=1e-4, rtol=1e-3)
+    th.testing.assert_close(recorded_outputs(model), th.tensor(expected["outputs"]), atol=1e-4, rtol=1e-3)
 
 
 def save(class_name, algo, name):
@@ -46,7 +46,7 @@ def save(class_name, algo, name):
     with zipfile.ZipFile(saved) as source, zipfile.ZipFile(FOLDER / f"{class_name}.zip", "w", zipfile.ZIP_DEFLATED) as target:
         for member in sorted(set(source.namelist()) - {"system_info.txt"}):
             target.writestr(member, source.read(member))
-    (FOLDER / f"{class_name}.json").write_text(json.dumps({"algo": algo, "outputs": outputs_of(model).tolist()}) + "\n")
+    (FOLDER / f"{class_name}.json").write_text(json.dumps({"algo": algo, "outputs": recorded_outputs(model).tolist()}) + "\n")
 
 
 if __name__ == "__main__":

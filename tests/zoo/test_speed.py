@@ -10,7 +10,7 @@ from stable_baselines3.common.monitor import load_results
 
 from sb3_attention import ASFPolicy, DeviceRolloutBuffer
 from sb3_attention.bench import _verified
-from sb3_attention.policies.verifying import errors_of
+from sb3_attention.policies.trained.verifying import errors_of
 from sb3_attention.report import read_runs
 from sb3_attention.runs.records import without_graphs
 from tests import equations
@@ -154,7 +154,7 @@ def test_bench(capsys):
     [
         (None, set()),
         ("sb3_attention.nn.asf.FocusGate._summed_terms", {"acting", "update", "gradient", "parameter"}),
-        ("sb3_attention.policies.buffers.DeviceRolloutBuffer._upload", {"buffer", "acting"}),
+        ("sb3_attention.policies.gpu.buffers.DeviceRolloutBuffer._upload", {"buffer", "acting"}),
     ],
 )
 def test_bench_notices_a_tuned_path_that_is_wrong(broken, wrong, monkeypatch):

@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import nn
 
-from sb3_attention.policies.axes import channels_first_by_key, image_layout, settled_layout
-from sb3_attention.policies.extractors import TunedCNN
-from sb3_attention.policies.heads import heads_of, policy_of
 from sb3_attention.policies.spaces import ImageLayout, Layout, is_image, parts_of
+from sb3_attention.policies.torsos.axes import channels_first_by_key, image_layout, settled_layout
+from sb3_attention.policies.torsos.cnn import TunedCNN
+from sb3_attention.policies.trained.outputs import outputs_of, policy_of
 
 
 def layout_of(model: Any, key: str | None = None) -> ImageLayout | None:
@@ -19,7 +19,7 @@ def layout_of(model: Any, key: str | None = None) -> ImageLayout | None:
     :param model: Any SB3 model or policy.
     """
     policy = policy_of(model)
-    space, reader = parts_of(policy.observation_space)[key], heads_of(policy).actor_extractor
+    space, reader = parts_of(policy.observation_space)[key], outputs_of(policy).actor_extractor
     if isinstance(by_key := getattr(reader, "extractors", None), nn.ModuleDict) and str(key) in by_key:
         reader = by_key[str(key)]
     for torso in reader.modules():

@@ -11,8 +11,8 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from sb3_attention.policies.buffers import DeviceRolloutBuffer
-from sb3_attention.policies.graphs import gradients, worst_error
+from sb3_attention.policies.gpu.buffers import DeviceRolloutBuffer
+from sb3_attention.policies.gpu.graphs import gradients, worst_error
 
 # The plain form of self-attention stores its N x N weights, and must not set the peak of memory.
 _CHUNK = 8

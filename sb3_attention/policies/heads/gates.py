@@ -9,9 +9,9 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import FocusLayers
-from sb3_attention.policies.extractors import TunedCNN
 from sb3_attention.policies.migrations import is_loading
 from sb3_attention.policies.spaces import image_keys, is_image
+from sb3_attention.policies.torsos.cnn import TunedCNN
 
 OPTIONS = ("per_action", "gate_over", "gate_activation", "diversity_coef")
 #: 1 GB in float32, and four times that under Adam. Frames of 256x256 need a third of it.

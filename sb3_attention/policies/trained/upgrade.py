@@ -16,9 +16,9 @@ from torch.nn import functional as F
 import sb3_attention
 from sb3_attention.errors import InputError
 from sb3_attention.policies.actor_critic import BaselinePolicy
-from sb3_attention.policies.extractors import VARIANTS, TunedCNN, TunedCombinedExtractor
 from sb3_attention.policies.migrations import as_saved
 from sb3_attention.policies.spaces import check_fit
+from sb3_attention.policies.torsos.cnn import VARIANTS, TunedCNN, TunedCombinedExtractor
 from sb3_attention.registry import Network, find_network
 
 Model = TypeVar("Model", PPO, A2C)

@@ -14,7 +14,7 @@ from sb3_attention.nn.grid import MAX_SIDE
 from sb3_attention.nn.queries import ExtraQuery, PointerLayers, QueryLayers
 from sb3_attention.nn.watching import is_plain
 from sb3_attention.policies.spaces import describe, is_image, is_large, parts_of
-from sb3_attention.policies.tokens import TokenAttention, TokenTorso
+from sb3_attention.policies.torsos.tokens import TokenAttention, TokenTorso
 from sb3_attention.registry import QUERY_OPTIONS
 
 _OF_TOKENS, _OF_LAYERS = ("tokens", "mask_key", "ego_row"), ("width", "n_heads", "n_layers")

@@ -14,8 +14,8 @@ from torch import nn
 from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
 from sb3_attention.nn.foreign import unfused_transformers
-from sb3_attention.policies.heads import RecurrentHeads, evaluating, heads_of, policy_of, scored_space
 from sb3_attention.policies.normalisation import statistics_of, was_normalised
+from sb3_attention.policies.trained.outputs import RecurrentOutputs, evaluating, outputs_of, policy_of, scored_space
 
 
 class ExportablePolicy(nn.Module):
@@ -36,8 +36,8 @@ class ExportablePolicy(nn.Module):
     def __init__(self, model: Any, normalize: bool | VecEnv | None = None, action: bool | None = None) -> None:
         super().__init__()
         self.policy = policy_of(model)
-        self.heads = heads_of(self.policy)
-        if isinstance(self.heads, RecurrentHeads):
+        self.heads = outputs_of(self.policy)
+        if isinstance(self.heads, RecurrentOutputs):
             raise InputError("A recurrent policy cannot be exported, as it has a state. Any feed-forward policy can.")
         parts = _parts(self.policy.observation_space)
         self.image_shapes = {key: part.shape for key, part in parts.items() if len(part.shape) == 3}

@@ -12,8 +12,8 @@ from torch.distributions import Distribution
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn.watching import is_transformed, is_watched
-from sb3_attention.policies import cuda
-from sb3_attention.policies.cuda import Replay, Tensors
+from sb3_attention.policies.gpu import cuda
+from sb3_attention.policies.gpu.cuda import Replay, Tensors
 
 # A graph runs the eager pass's kernels, some of which add in no fixed order.
 _TOLERANCE = 0.01

@@ -17,9 +17,9 @@ from sb3_attention.nn.grid import grid_convolutions
 from sb3_attention.nn.precision import in_bfloat16
 from sb3_attention.nn.products import linear_layer
 from sb3_attention.nn.watching import is_plain, is_watched
-from sb3_attention.policies.axes import ChannelsFirst, channels_first_by_key, image_layout
 from sb3_attention.policies.loading import refuse_mismatched_layers
 from sb3_attention.policies.spaces import attended_keys, check_image, count_axes, image_keys, to_channels_first
+from sb3_attention.policies.torsos.axes import ChannelsFirst, channels_first_by_key, image_layout
 from sb3_attention.registry import normalise_name
 
 

@@ -17,7 +17,7 @@ from sb3_attention.policies.spaces import count_outputs
 LstmState = tuple[th.Tensor, th.Tensor]
 
 
-class Heads(Protocol):
+class Outputs(Protocol):
     """What the tools ask of a policy."""
 
     #: The extractors that feed the scores and the value.
@@ -37,7 +37,7 @@ class Heads(Protocol):
         return self.scores(obs), self.value(obs)
 
 
-class ActorCriticHeads(Heads):
+class ActorCriticOutputs(Outputs):
     def __init__(self, policy: Any) -> None:
         self.policy = self.critic = policy
         self.actor_extractor, self.critic_extractor = policy.pi_features_extractor, policy.vf_features_extractor
@@ -61,7 +61,7 @@ class ActorCriticHeads(Heads):
         return self.policy.value_net(self.policy.mlp_extractor.forward_critic(features))
 
 
-class RecurrentHeads(ActorCriticHeads):
+class RecurrentOutputs(ActorCriticOutputs):
     def _scores(self, features: th.Tensor, state: LstmState | None) -> th.Tensor:
         return super()._scores(self.policy.lstm_actor(features[None], state)[0][0], None)
 
@@ -70,7 +70,7 @@ class RecurrentHeads(ActorCriticHeads):
         return super()._value(self.policy.critic(features) if lstm is None else lstm(features[None], state)[0][0], None)
 
 
-class QHeads(Heads):
+class QOutputs(Outputs):
     def __init__(self, network: Any) -> None:
         self.network = network
         self.actor_extractor = self.critic_extractor = self.critic = network.features_extractor
@@ -87,7 +87,7 @@ class QHeads(Heads):
         return scores, scores.amax(dim=1, keepdim=True)
 
 
-class ContinuousHeads(Heads):
+class ContinuousOutputs(Outputs):
     def __init__(self, policy: Any) -> None:
         self.actor, self.q_critic = policy.actor, policy.critic
         self.actor_extractor, self.critic_extractor = policy.actor.features_extractor, policy.critic.features_extractor
@@ -108,15 +108,15 @@ class ContinuousHeads(Heads):
         return scores, th.cat([network(pair) for network in critic.q_networks], dim=1).mean(dim=1, keepdim=True)
 
 
-def heads_of(policy: nn.Module) -> Heads:
+def outputs_of(policy: nn.Module) -> Outputs:
     """The one place that tells the families apart. It goes by their parts, since users' policies may only copy those."""
     parts = dict(policy.named_children())
     if "mlp_extractor" in parts:
-        return RecurrentHeads(policy) if "lstm_actor" in parts else ActorCriticHeads(policy)
+        return RecurrentOutputs(policy) if "lstm_actor" in parts else ActorCriticOutputs(policy)
     if network := parts.get("q_net") or parts.get("quantile_net"):
-        return QHeads(network)
+        return QOutputs(network)
     if "actor" in parts:
-        return ContinuousHeads(policy)
+        return ContinuousOutputs(policy)
     raise InputError(f"{type(policy).__name__} is not supported: it has no actor-critic network, Q-network or actor.")
 
 

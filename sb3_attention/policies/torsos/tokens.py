@@ -13,11 +13,11 @@ from torch import nn
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.nn.queries import QueryLayers
 from sb3_attention.nn.tokens import KINDS, TokenSet
-from sb3_attention.policies.axes import ChannelsFirst, channels_first_by_key
 from sb3_attention.policies.compatibility import check_not_normalised
-from sb3_attention.policies.extractors import GridCNN, TunedCNN
 from sb3_attention.policies.loading import refuse_mismatched_layers
 from sb3_attention.policies.spaces import check_not_misshapen_image, count_axes, describe, parts_of
+from sb3_attention.policies.torsos.axes import ChannelsFirst, channels_first_by_key
+from sb3_attention.policies.torsos.cnn import GridCNN, TunedCNN
 
 Tokens = str | dict[str, str] | None
 MaskKey = str | dict[str, str] | None

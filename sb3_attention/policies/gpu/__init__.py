@@ -1,0 +1,1 @@
+"""What makes PPO and A2C quick on a GPU."""

@@ -1,0 +1,1 @@
+"""Tools for a trained model, whether its policy is ours or not."""
