@@ -1,9 +1,9 @@
-"""The one table of policy names, and of the algorithms that can train them. Does not import torch."""
+"""The one table of networks and their options, and of the algorithms that can train them. Does not import torch."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from sb3_attention.errors import InputError, did_you_mean
 
@@ -12,45 +12,107 @@ METHODS = ("grad-cam", "hires-cam", "perturbation", "attention")
 PUBLISHED = ("asf", "self-attention", "zoo")
 
 
-Gate = Literal["action", "state", "queries"]
-
-
 @dataclass(frozen=True)
 class Option:
     """
-    An argument that a network adds to SB3's.
+    An argument that a network adds to SB3's, as :func:`option` declares it.
 
     :param hint: The type by which a value from a file is read.
-    :param searched: The values that ``-optimize`` tries. They include the papers' own choice.
     :param of_extractor: Whether it goes in ``features_extractor_kwargs``, and not straight in ``policy_kwargs``.
     """
 
     name: str
     hint: Any
-    searched: tuple[Any, ...] = ()
-    of_extractor: bool = False
+    default: Any = field(compare=False)
+    doc: str
+    searched: tuple[Any, ...]
+    of_extractor: bool
 
 
-_GATE = (
-    Option("per_action", bool),
-    Option("gate_activation", str | None, ("softmax", "sigmoid")),
-    Option("gate_over", str | None, ("positions", "features")),
-)
-_GATES = (*_GATE, Option("diversity_coef", float | None, (0.0, 0.01, 0.1, 1.0)))
-_BLOCK = (
-    Option("inner_channels", int | None, (None, 8, 32), of_extractor=True),
-    Option("scale", float, (1.0, 0.5, 0.25), of_extractor=True),
-)
-_RESIDUAL_BLOCK = (*_BLOCK, Option("zero_init", bool, (False, True), of_extractor=True))
-_QUERIES = (
-    Option("tokens", str | dict | None),
-    Option("pointer", bool | str | None),
-    Option("width", int | None, (32, 64, 128)),
-    Option("n_heads", int | None, (1, 2, 4)),
-    Option("n_layers", int | None, (0, 1)),
-    Option("ego_row", int | dict | None),
-    Option("mask_key", str | dict | None),
-)
+def option(default: Any, doc: str = "", searched: tuple[Any, ...] = ()) -> Any:
+    """
+    A field of a dataclass of options. The policies' constructors and help, the commands and ``-optimize`` all read it.
+
+    :param searched: The values that ``-optimize`` tries. They include the papers' own choice.
+    """
+    return field(default=default, metadata={"doc": doc, "searched": searched})
+
+
+def options_of(declared: type, without: str = "") -> tuple[Option, ...]:
+    """The options in such a dataclass, but for the one named."""
+    return tuple(
+        Option(each.name, each.type, each.default, **each.metadata, of_extractor=declared is BlockOptions)
+        for each in fields(declared)
+        if each.name != without
+    )
+
+
+@dataclass(frozen=True)
+class CommonOptions:
+    channels_first: bool | dict[str, bool] | None = option(
+        None, "Whether the environment's image or grid has its channels first. Most shapes settle that."
+    )
+    precision: str = option("fp32", '``"bf16"`` runs updates under autocast.')
+    cuda_graphs: bool = option(False, "On a GPU, under PPO or A2C, replay acting and the update's passes as CUDA graphs.")
+
+
+@dataclass(frozen=True)
+class BlockOptions:
+    """Arguments of ``SelfAttentionCNN``."""
+
+    inner_channels: int | None = option(None, searched=(None, 8, 32))
+    scale: float = option(1.0, searched=(1.0, 0.5, 0.25))
+    zero_init: bool = option(False, searched=(False, True))
+
+
+@dataclass(frozen=True)
+class GateOptions:
+    per_action: bool = option(True, "``False`` gives State Attention, with one gate for all actions.")
+    gate_activation: str | None = option(
+        None, '``"sigmoid"`` (the default if there is an image) or ``"softmax"``.', ("softmax", "sigmoid")
+    )
+    gate_over: str | None = option(
+        None, '``"positions"`` of the last map (the default for an image) or ``"features"``.', ("positions", "features")
+    )
+    diversity_coef: float | None = option(
+        0.0, "The weight of the authors' loss term that keeps gates apart. Their code uses 0.1.", (0.0, 0.01, 0.1, 1.0)
+    )
+
+
+@dataclass(frozen=True)
+class QueryOptions:
+    tokens: str | dict | None = option(
+        None,
+        '``"entities"``: the rows of a set, where zeros are padding. ``"rows"``: rows whose order counts, the default for '
+        'two axes. ``"features"``: single inputs, the default for one axis. ``"positions"``: those of a convolutional '
+        "map, the default for three. For a Dict, one of these or one for each key.",
+    )
+    pointer: bool | str | None = option(
+        False, "Whether action i chooses row i, and is scored from it. In a Dict of several tables, the key."
+    )
+    width: int | None = option(64, "The numbers in a token and in a query.", (32, 64, 128))
+    n_heads: int | None = option(4, "How many sets of weights each query has.", (1, 2, 4))
+    n_layers: int | None = option(0, "Layers of self-attention among the tokens, before the queries.", (0, 1))
+    ego_row: int | dict | None = option(None, "The index of the agent's own row, which then asks in place of the rows' mean.")
+    mask_key: str | dict | None = option(None, "The key of a Dict that holds a number for each row, zero for padding.")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """
+    A kind of head: what lies between the torso and the action scores.
+
+    :param name: That of the network that has this head and no self-attention. ``None`` for SB3's own hidden layers.
+    :param module: Its file in ``policies/heads``.
+    :param suffix: Its policy classes there are named by a family's prefix and this, as in ``DQNASFPolicy``.
+    :param preset: The options that those classes need, if they also serve another kind.
+    """
+
+    name: str | None
+    module: str
+    suffix: str
+    options: tuple[Option, ...] = ()
+    preset: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -58,40 +120,47 @@ class Network:
     """
     What a policy's name stands for.
 
-    :param class_name: Its ``ActorCriticPolicy`` subclass in ``sb3_attention``.
+    :param class_name: Its ``ActorCriticPolicy`` subclass.
     :param colour: In reports. These are from the colour-blind palettes of Okabe and Ito, and of Paul Tol.
     :param variant: The self-attention variant of its torso.
-    :param gate: Whether the actor has a gate for each action, one for the state, or action queries in their place.
     """
 
     name: str
     class_name: str
     colour: str
-    options: tuple[Option, ...] = ()
+    kind: Kind
     variant: str | None = None
-    gate: Gate | None = None
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        # A block that replaces its map cannot start at zero.
+        block = options_of(BlockOptions, without="zero_init" if self.variant in ("psan", "psadn") else "")
+        return self.kind.options + (block if self.variant else ())
 
 
+_PLAIN = Kind(None, "plain", "TunedPolicy")
+_GATES = Kind("asf", "gates", "ASFPolicy", options_of(GateOptions))
+_ONE_GATE = Kind("state-attention", "gates", "ASFPolicy", options_of(GateOptions, "diversity_coef"), {"per_action": False})
+_QUERIES = Kind("action-queries", "queries", "ActionQueryPolicy", options_of(QueryOptions))
 NETWORKS = {
     network.name: network
     for network in (
-        Network("baseline", "BaselinePolicy", "#000000"),
-        Network("state-attention", "StateAttentionPolicy", "#009E73", _GATE, gate="state"),
-        Network("asf", "ASFPolicy", "#D55E00", _GATES, gate="action"),
-        Network("san", "SANPolicy", "#0072B2", _RESIDUAL_BLOCK, variant="san"),
-        Network("ssan", "SSANPolicy", "#56B4E9", _RESIDUAL_BLOCK, variant="ssan"),
-        Network("sadn", "SADNPolicy", "#E69F00", _RESIDUAL_BLOCK, variant="sadn"),
-        Network("ssadn", "SSADNPolicy", "#CC79A7", _RESIDUAL_BLOCK, variant="ssadn"),
-        Network("psan", "PSANPolicy", "#999933", _BLOCK, variant="psan"),
-        Network("psadn", "PSADNPolicy", "#332288", _BLOCK, variant="psadn"),
-        Network("san-asf", "SANASFPolicy", "#882255", _GATES + _RESIDUAL_BLOCK, variant="san", gate="action"),
-        Network("action-queries", "ActionQueryPolicy", "#AA4499", _QUERIES, gate="queries"),
+        Network("baseline", "BaselinePolicy", "#000000", _PLAIN),
+        Network("state-attention", "StateAttentionPolicy", "#009E73", _ONE_GATE),
+        Network("asf", "ASFPolicy", "#D55E00", _GATES),
+        Network("san", "SANPolicy", "#0072B2", _PLAIN, "san"),
+        Network("ssan", "SSANPolicy", "#56B4E9", _PLAIN, "ssan"),
+        Network("sadn", "SADNPolicy", "#E69F00", _PLAIN, "sadn"),
+        Network("ssadn", "SSADNPolicy", "#CC79A7", _PLAIN, "ssadn"),
+        Network("psan", "PSANPolicy", "#999933", _PLAIN, "psan"),
+        Network("psadn", "PSADNPolicy", "#332288", _PLAIN, "psadn"),
+        Network("san-asf", "SANASFPolicy", "#882255", _GATES, "san"),
+        Network("action-queries", "ActionQueryPolicy", "#AA4499", _QUERIES),
     )
 }
-QUERY_OPTIONS = tuple(option.name for option in _QUERIES)
-# Every network takes these.
-_COMMON = (Option("channels_first", bool | dict[str, bool] | None),)
-OPTIONS = {option.name: option for network in NETWORKS.values() for option in (*network.options, *_COMMON)}
+QUERY_OPTIONS = tuple(each.name for each in _QUERIES.options)
+#: Those that change what a network computes.
+OPTIONS = {each.name: each for network in NETWORKS.values() for each in (*network.options, options_of(CommonOptions)[0])}
 
 
 @dataclass(frozen=True)
@@ -100,10 +169,9 @@ class Algorithm:
     An algorithm that can train every one of the networks.
 
     :param name: The zoo's name for it.
-    :param family: How the names of its policy classes start. Empty for ``ActorCriticPolicy``'s.
+    :param family: The name of the class in SB3 or sb3-contrib from which its policies derive.
     :param actions: The kinds of action space that it takes.
     :param diversity: Whether it minimises a loss from ``evaluate_actions``, which ``diversity_coef`` needs.
-    :param cnn_net_arch: The hidden layers that SB3 puts behind ``NatureCNN``.
     """
 
     name: str
@@ -113,34 +181,28 @@ class Algorithm:
     diversity: bool = False
     bf16: bool = True
     cuda_graphs: bool = False
-    cnn_net_arch: tuple[int, ...] = ()
-
-    @property
-    def sb3_policy(self) -> str:
-        """The name of the class in SB3 or sb3-contrib from which its policies derive."""
-        return f"{self.family}{'ActorCritic' * (self.family in ('', 'Maskable', 'Recurrent'))}Policy"
 
     def policy_class(self, network: Network) -> str:
-        """The name in ``sb3_attention`` of the class that holds the network."""
-        kind = "ActionQuery" if network.gate == "queries" else "ASF" if network.gate else "Tuned"
-        return f"{self.family}{kind}Policy" if self.family else network.class_name
+        """The name of the class that holds the network. PPO's family has one for each, and the others one for a kind."""
+        prefix = self.family.removesuffix("Policy").removesuffix("ActorCritic")
+        return prefix + network.kind.suffix if prefix else network.class_name
 
 
 _DISCRETE = ("Discrete", "MultiDiscrete", "MultiBinary")
 ALGORITHMS = {
     algorithm.name: algorithm
     for algorithm in (
-        Algorithm("ppo", "PPO", "", (*_DISCRETE, "Box"), diversity=True, cuda_graphs=True),
-        Algorithm("a2c", "A2C", "", (*_DISCRETE, "Box"), diversity=True, cuda_graphs=True),
-        Algorithm("trpo", "TRPO", "", (*_DISCRETE, "Box"), bf16=False),
-        Algorithm("maskable_ppo", "MaskablePPO", "Maskable", _DISCRETE, diversity=True),
-        Algorithm("ppo_lstm", "RecurrentPPO", "Recurrent", (*_DISCRETE, "Box"), diversity=True),
-        Algorithm("dqn", "DQN", "DQN", ("Discrete",)),
-        Algorithm("qrdqn", "QRDQN", "QRDQN", ("Discrete",)),
-        Algorithm("sac", "SAC", "SAC", ("Box",), cnn_net_arch=(256, 256)),
-        Algorithm("tqc", "TQC", "TQC", ("Box",), cnn_net_arch=(256, 256)),
-        Algorithm("td3", "TD3", "TD3", ("Box",), cnn_net_arch=(256, 256)),
-        Algorithm("ddpg", "DDPG", "TD3", ("Box",), cnn_net_arch=(256, 256)),
+        Algorithm("ppo", "PPO", "ActorCriticPolicy", (*_DISCRETE, "Box"), diversity=True, cuda_graphs=True),
+        Algorithm("a2c", "A2C", "ActorCriticPolicy", (*_DISCRETE, "Box"), diversity=True, cuda_graphs=True),
+        Algorithm("trpo", "TRPO", "ActorCriticPolicy", (*_DISCRETE, "Box"), bf16=False),
+        Algorithm("maskable_ppo", "MaskablePPO", "MaskableActorCriticPolicy", _DISCRETE, diversity=True),
+        Algorithm("ppo_lstm", "RecurrentPPO", "RecurrentActorCriticPolicy", (*_DISCRETE, "Box"), diversity=True),
+        Algorithm("dqn", "DQN", "DQNPolicy", ("Discrete",)),
+        Algorithm("qrdqn", "QRDQN", "QRDQNPolicy", ("Discrete",)),
+        Algorithm("sac", "SAC", "SACPolicy", ("Box",)),
+        Algorithm("tqc", "TQC", "TQCPolicy", ("Box",)),
+        Algorithm("td3", "TD3", "TD3Policy", ("Box",)),
+        Algorithm("ddpg", "DDPG", "TD3Policy", ("Box",)),
     )
 }
 
@@ -186,21 +248,21 @@ def is_users(dotted: str) -> bool:
     return dotted.partition(".")[0] not in ("stable_baselines3", "sb3_contrib", "sb3_attention")
 
 
-def name_network(torso: str | None, gate: Gate | None) -> str:
+def name_network(torso: str | None, head: str | None) -> str:
     """
     The name of a policy, whether it is in memory or in a run's records.
 
     :param torso: A self-attention variant, the name of a user's extractor, or ``None`` for one without attention.
+    :param head: The name of its :class:`Kind`.
     """
-    names = {(network.variant, network.gate): name for name, network in NETWORKS.items()}
-    return names.get((torso, gate)) or (f"{torso}-{names[None, gate]}" if gate else str(torso))
+    return "-".join(filter(None, (torso, head))) or "baseline"
 
 
 def network_of_class(class_name: str) -> Network | None:
     """The network that one of our policy classes holds by default. ``None`` if only its arguments can tell."""
-    found = next((network for network in NETWORKS.values() if network.class_name == class_name), None)
-    shared = (NETWORKS[name] for name in ("asf", "action-queries"))
-    return found or next((network for network in shared if class_name.endswith(network.class_name)), None)
+    # The longest, since SANASFPolicy ends as ASFPolicy does.
+    fitting = [network for network in NETWORKS.values() if class_name.endswith(network.class_name)]
+    return max(fitting, key=lambda network: len(network.class_name), default=None)
 
 
 def find_algorithm(algo: str | type) -> Algorithm:

@@ -18,8 +18,8 @@ import torch as th
 from torch import nn
 from torch.nn import functional as F
 
-from sb3_attention.nn.precision import in_bfloat16
 from sb3_attention.nn.products import linear_layer
+from sb3_attention.nn.rows import RowLayers, RowLinear
 from sb3_attention.nn.watching import is_plain
 from sb3_attention.nn.weights import AttentionWeights
 
@@ -79,7 +79,7 @@ class FocusGate(nn.Module):
         return self.embedding(th.eye(self.embedding.in_features, dtype=like.dtype, device=like.device))
 
 
-class FocusLayers(nn.Module):
+class FocusLayers(RowLayers):
     """
     The gate and FC's hidden layers: everything before the output layer.
 
@@ -88,9 +88,6 @@ class FocusLayers(nn.Module):
     :param shape: ``(D,)`` to gate the features of a vector, or ``(P, C)`` to gate the positions of a map.
     :param per_action: ``False`` gives State Attention.
     """
-
-    #: Whether it runs under autocast in training mode.
-    uses_bf16 = False
 
     def __init__(
         self,
@@ -142,15 +139,8 @@ class FocusLayers(nn.Module):
             self.set_first_layer(weight, weight.new_zeros(n_out))
             _orthogonal(self.rest, math.sqrt(2))
 
-    def output_layer(self, layer: nn.Linear) -> nn.Module:
-        """What takes the place of an ordinary output layer."""
-        return RowLinear.sharing(layer)
-
-    def forward(self, v: th.Tensor) -> th.Tensor:
+    def rows(self, v: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, H]. A map comes flattened with each position's channels together."""
-        return in_bfloat16(self._rows, v) if self.uses_bf16 and self.training else self._rows(v)
-
-    def _rows(self, v: th.Tensor) -> th.Tensor:
         gates = self.gate(v)
         if self.highway is None:
             gated = self._gated(v, gates)
@@ -169,28 +159,6 @@ class FocusLayers(nn.Module):
     def _gated(self, v: th.Tensor, gates: th.Tensor) -> th.Tensor:
         """Eq. 4: [B, R, D]"""
         return (gates.unsqueeze(-1) * v.unflatten(1, (1, self.n_positions, self.n_channels))).flatten(2)
-
-
-class RowLinear(nn.Linear):
-    """
-    FC's last layer with Eq. 5's reduction: output ``a`` is computed from row ``a`` alone.
-
-    With K * R outputs, output ``k * R + a`` reads row ``a``. With one row it is an ordinary layer.
-    """
-
-    @classmethod
-    def sharing(cls, layer: nn.Linear) -> "RowLinear":
-        """A row-wise layer with the very parameters of ``layer``, so that an optimiser over them stays valid."""
-        rows = cls(layer.in_features, layer.out_features, device="meta")
-        rows.weight, rows.bias = layer.weight, layer.bias
-        return rows
-
-    def forward(self, input: th.Tensor) -> th.Tensor:
-        """[B, R, H] -> [B, K * R]"""
-        n_rows = input.shape[1]
-        if n_rows == self.out_features:
-            return (input * self.weight).sum(dim=-1) + self.bias
-        return th.einsum("brh,krh->bkr", input, self.weight.unflatten(0, (-1, n_rows))).flatten(1) + self.bias
 
 
 class _ASF(nn.Module):

@@ -20,8 +20,8 @@ import torch as th
 from torch import nn
 from torch.nn import functional as F
 
-from sb3_attention.nn.asf import RowLinear
 from sb3_attention.nn.precision import in_bfloat16
+from sb3_attention.nn.rows import RowLayers, RowLinear
 from sb3_attention.nn.tokens import TokenEncoder, TokenSet
 from sb3_attention.nn.watching import is_plain
 from sb3_attention.nn.weights import AttentionWeights
@@ -30,7 +30,7 @@ from sb3_attention.nn.weights import AttentionWeights
 PADDING_SCORE = -1e4
 
 
-class QueryLayers(nn.Module):
+class QueryLayers(RowLayers):
     """
     Everything before the output layer.
 
@@ -38,9 +38,6 @@ class QueryLayers(nn.Module):
     :param asker: Who has a query: each ``"action"``, or each of some learned ``"query"``.
     :param name: The weights' key in ``attention()``.
     """
-
-    #: Whether it runs under autocast in training mode.
-    uses_bf16 = False
 
     def __init__(
         self,
@@ -70,10 +67,6 @@ class QueryLayers(nn.Module):
         for n_in, n_out in zip([width, *net_arch], net_arch, strict=False):
             self.hidden.extend([nn.Linear(n_in, n_out), activation_fn()])
         self.attend = AttentionWeights("tokens", (asker, "head"), name=name, parts=self.encoder.parts, average_heads=True)
-
-    def output_layer(self, layer: nn.Linear) -> nn.Module:
-        """What takes the place of an ordinary output layer."""
-        return RowLinear.sharing(layer)
 
     def forward(self, flat: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, R, H]"""
@@ -166,6 +159,11 @@ class PointerLayers(QueryLayers):
 
     def output_layer(self, layer: nn.Linear) -> nn.Module:
         return nn.Identity()
+
+    def init_orthogonal(self) -> None:
+        for output in filter(None, (self.choose, self.others)):
+            nn.init.orthogonal_(output.weight, 0.01)
+            nn.init.zeros_(output.bias)
 
     def forward(self, flat: th.Tensor) -> th.Tensor:
         """[B, D] -> [B, K * A], in the order of :class:`RowLinear`."""

@@ -59,25 +59,11 @@ class SelfAttention2d(nn.Module):
 
     def forward(self, x: th.Tensor) -> th.Tensor:
         """[B, C, H, W] -> [B, C, H, W]. The [N, N] weights are formed only while something watches them."""
-        query, key, content = self.project(x)
+        query, key, content = (layer(x).flatten(2).mT.contiguous() for layer in (self.f1, self.f2, self.g1))
         if self.attend.watched or is_transformed():
-            return self._output(x, self.attend(_weights(query, key, self.scale)) @ content)
-        return self._output(x, _attend(query, key, content, self.scale))
-
-    def weights(self, x: th.Tensor) -> th.Tensor:
-        """[B, C, H, W] -> [B, N, N], with a row for each query and positions in reading order."""
-        query, key, _ = self.project(x)
-        return _weights(query, key, self.scale)
-
-    def forward_with(self, x: th.Tensor, weights: th.Tensor) -> th.Tensor:
-        """The output that the block would give with these [B, N, N] weights in place of its own."""
-        return self._output(x, weights @ self.project(x)[2])
-
-    def project(self, x: th.Tensor) -> tuple[th.Tensor, ...]:
-        """F1(x), F2(x) and G1(x): [B, N, inner] each."""
-        return tuple(layer(x).flatten(2).mT.contiguous() for layer in (self.f1, self.f2, self.g1))
-
-    def _output(self, x: th.Tensor, attended: th.Tensor) -> th.Tensor:
+            attended = self.attend(_weights(query, key, self.scale)) @ content
+        else:
+            attended = _attend(query, key, content, self.scale)
         y = self.y(attended.unflatten(1, x.shape[2:]).permute(0, 3, 1, 2))
         return th.add(x, y, alpha=self.gain) if self.residual else self.gain * y
 

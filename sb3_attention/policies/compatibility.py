@@ -7,7 +7,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_attention.errors import InputError
 from sb3_attention.policies.normalisation import refuse_normalised
-from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, list_algorithms
+from sb3_attention.registry import ALGORITHMS, NETWORKS, Algorithm, find_algorithm, list_algorithms, network_of_class
 
 
 def check_options(algorithm: Algorithm, policy_kwargs: dict[str, Any]) -> None:
@@ -54,11 +54,10 @@ def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
             raise
         # A user's own algorithm may know what to do with it.
         return
-    if algorithm.family != policy.family:
-        name, words = ("action-queries", "action queries") if policy.head == "queries" else ("asf", "ASF")
-        fitting = algorithm.policy_class(NETWORKS[name])
+    if algorithm.family != policy.sb3_class.__name__:
+        network = network_of_class(type(policy).__name__) or NETWORKS["baseline"]
         raise InputError(
-            f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {fitting} for {words}, "
-            f"or resolve_policy(name, {algorithm.class_name}, env) for any network."
+            f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {algorithm.policy_class(network)}. "
+            f"resolve_policy({network.name!r}, {algorithm.class_name}, env) gives it with its arguments."
         )
     check_options(algorithm, policy_kwargs)

@@ -7,11 +7,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtr
 from torch import nn
 
 from sb3_attention.errors import InputError
-from sb3_attention.nn import FocusLayers
 from sb3_attention.nn.precision import Bfloat16Sequential
-from sb3_attention.nn.queries import ExtraQuery, QueryLayers
+from sb3_attention.nn.rows import RowLayers
 from sb3_attention.policies.torsos.cnn import TunedCNN, TunedCombinedExtractor
-from sb3_attention.policies.torsos.tokens import TokenAttention, TokenTorso
 from sb3_attention.registry import PRECISIONS
 
 
@@ -30,19 +28,15 @@ def set_precision(policy: nn.Module, precision: str) -> None:
 
 def _lower(parent: nn.Module, done: set[nn.Module]) -> None:
     for name, module in parent.named_children():
-        if module in done or isinstance(module, ExtraQuery) or next(module.parameters(), None) is None:
+        if module in done or next(module.parameters(), None) is None:
             continue
         done.add(module)
-        is_ours = isinstance(module, QueryLayers) or type(module).forward in (FocusLayers.forward, TunedCNN.forward)
-        if is_ours and isinstance(module, FocusLayers | QueryLayers | TunedCNN):
+        is_ours = type(module).forward.__module__.startswith("sb3_attention.") or type(module) is TunedCombinedExtractor
+        if isinstance(module, RowLayers) or (is_ours and isinstance(module, TunedCNN)):
             module.uses_bf16 = True
-        elif isinstance(parent, MlpExtractor):
+        elif isinstance(parent, MlpExtractor) and isinstance(module, nn.Sequential):
             setattr(parent, name, Bfloat16Sequential(*module.children()))
-        elif isinstance(module, BaseFeaturesExtractor) and type(module) not in (
-            TunedCombinedExtractor,
-            TokenTorso,
-            TokenAttention,
-        ):
+        elif isinstance(module, BaseFeaturesExtractor) and not is_ours:
             region = _Autocast()
             module.register_forward_pre_hook(region.enter)
             module.register_forward_hook(region.leave, always_call=True)

@@ -1,5 +1,6 @@
 """From a policy's name to its class and arguments, and back."""
 
+import importlib
 import inspect
 from typing import Any
 
@@ -14,6 +15,7 @@ import sb3_attention
 from sb3_attention.errors import InputError
 from sb3_attention.policies.compatibility import check_options
 from sb3_attention.policies.dotted import import_class
+from sb3_attention.policies.families.base import AttentionPolicy
 from sb3_attention.policies.spaces import attended_keys, check_image, count_outputs, describe, is_image
 from sb3_attention.policies.torsos.cnn import SelfAttentionCNN
 from sb3_attention.policies.torsos.tokens import TokenAttention
@@ -21,7 +23,6 @@ from sb3_attention.registry import (
     ALGORITHMS,
     NETWORKS,
     Algorithm,
-    Gate,
     Network,
     find_algorithm,
     find_policy,
@@ -61,15 +62,27 @@ def resolve_policy(
     return _for_network(NETWORKS[name], algorithm, space, kwargs)
 
 
+def policy_class(network: Network, algorithm: Algorithm) -> type[AttentionPolicy]:
+    module = importlib.import_module(f"sb3_attention.policies.heads.{network.kind.module}")
+    if not hasattr(module, algorithm.policy_class(network)):
+        able = list_algorithms(each for each in ALGORITHMS.values() if hasattr(module, each.policy_class(network)))
+        raise InputError(f"{algorithm.class_name} cannot train {network.name!r}. Use one of: {able}.")
+    return getattr(module, algorithm.policy_class(network))
+
+
+def dotted_name(policy: type) -> str:
+    """The name by which the zoo imports one of our policy classes."""
+    return f"{'sb3_attention' if policy.__name__ in dir(sb3_attention) else policy.__module__}.{policy.__name__}"
+
+
 def _for_network(
     network: Network, algorithm: Algorithm, space: gym.Space, policy_kwargs: dict[str, Any]
 ) -> tuple[type[Any], dict[str, Any]]:
     own: dict[str, Any] = {}
     # The other families have one class for several names, so the name's settings go in the arguments.
-    if algorithm.family and network.variant:
-        own["features_extractor_kwargs"] = {"variant": network.variant}
-    if algorithm.family and network.gate == "state":
-        own["per_action"] = False
+    if algorithm.policy_class(network) != network.class_name:
+        own |= network.kind.preset
+        own |= {"features_extractor_kwargs": {"variant": network.variant}} if network.variant else {}
     kwargs = merge_kwargs(own, policy_kwargs)
     normalized = not kwargs.get("normalize_images", True)
     own_cnn = is_image(space, normalized) and kwargs.get("features_extractor_class") is None
@@ -77,7 +90,7 @@ def _for_network(
         attended_keys(space, normalized)
     elif network.variant or own_cnn:
         check_image(space)
-    return getattr(sb3_attention, algorithm.policy_class(network)), kwargs
+    return policy_class(network, algorithm), kwargs
 
 
 def _with_extractor(
@@ -91,20 +104,20 @@ def _with_extractor(
     own: dict[str, Any] = {"features_extractor_class": extractor}
     if is_image(space, not kwargs.get("normalize_images", True)):
         # SB3 would put other layers behind any extractor but NatureCNN itself.
-        own["net_arch"] = list(algorithm.cnn_net_arch)
+        own["net_arch"] = list(policy_class(NETWORKS["baseline"], algorithm).cnn_net_arch)
     return merge_kwargs(own, kwargs)
 
 
 def _check_policy_class(policy: type[BasePolicy], algorithm: Algorithm, kwargs: dict[str, Any]) -> None:
     stock = [base.__name__ for base in policy.__mro__ if base.__module__.startswith(("stable_baselines3.", "sb3_contrib."))]
     # The first, since a recurrent policy is an ActorCriticPolicy too.
-    kind = next((name for name in stock if name in {each.sb3_policy for each in ALGORITHMS.values()}), stock[0])
+    kind = next((name for name in stock if name in {each.family for each in ALGORITHMS.values()}), stock[0])
     # One written from scratch may suit any algorithm.
-    if kind not in (algorithm.sb3_policy, "BasePolicy", "BaseModel"):
-        able = list_algorithms(other for other in ALGORITHMS.values() if other.sb3_policy == kind)
+    if kind not in (algorithm.family, "BasePolicy", "BaseModel"):
+        able = list_algorithms(other for other in ALGORITHMS.values() if other.family == kind)
         raise InputError(
             f"{algorithm.class_name} cannot train {policy.__name__}, which derives from {kind}. "
-            f"Derive it from {algorithm.sb3_policy}{f', or use: {able}' if able else ''}."
+            f"Derive it from {algorithm.family}{f', or use: {able}' if able else ''}."
         )
     if is_ours(policy):
         check_options(algorithm, kwargs)
@@ -146,15 +159,15 @@ def policy_name(policy: BasePolicy) -> str:
     own = users_class(policy)
     if own is None:
         return network_of(policy)
-    return own.__name__ if own is type(policy) else name_network(own.__name__, _gate(policy))
+    return own.__name__ if own is type(policy) else name_network(own.__name__, _head_name(policy))
 
 
 def network_of(policy: BasePolicy) -> str:
     """The name that our layers in a policy give it, whatever else it holds."""
     variant = next((module.variant for module in policy.modules() if isinstance(module, SelfAttentionCNN)), None)
-    if _gate(policy) != "queries" and any(isinstance(module, TokenAttention) for module in policy.modules()):
+    if _head_name(policy) != "action-queries" and any(isinstance(module, TokenAttention) for module in policy.modules()):
         variant = TokenAttention.__name__
-    return name_network(variant, _gate(policy))
+    return name_network(variant, _head_name(policy))
 
 
 def users_class(policy: BasePolicy) -> type | None:
@@ -170,7 +183,7 @@ def extractor_class(policy: BasePolicy) -> type | None:
 
 def is_ours(policy: type) -> bool:
     """Whether it is one of our policy classes, or derives from one."""
-    return any(base.__module__.startswith("sb3_attention.") for base in policy.__mro__)
+    return issubclass(policy, AttentionPolicy)
 
 
 def takes_argument(policy: type, name: str) -> bool:
@@ -179,10 +192,8 @@ def takes_argument(policy: type, name: str) -> bool:
     return name in arguments or (is_ours(policy) and any(each.kind is each.VAR_KEYWORD for each in arguments.values()))
 
 
-def _gate(policy: Any) -> Gate | None:
-    if not (is_ours(type(policy)) and policy.head):
-        return None
-    return "queries" if policy.head == "queries" else "action" if policy.per_action else "state"
+def _head_name(policy: BasePolicy) -> str | None:
+    return policy.head.name if isinstance(policy, AttentionPolicy) else None
 
 
 def _as_the_policy_sees(space: gym.Space) -> gym.Space:

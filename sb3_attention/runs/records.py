@@ -38,9 +38,9 @@ def policy_of(folder: RunFolder, env: str) -> str:
     is_ours = named.startswith("sb3_attention.")
     network = (is_ours and network_of_class(short_name(named))) or NETWORKS["baseline"]
     # As in the policy, an argument overrides what its class holds by default.
-    variant, gate = (_argument("variant", kwargs) or "").lower() or network.variant, network.gate
-    if gate != "queries" and (per_action := _argument("per_action", kwargs)) in ("True", "False"):
-        gate = gate and ("action" if per_action == "True" else "state")
+    variant, gate = (_argument("variant", kwargs) or "").lower() or network.variant, network.kind.name
+    if network.kind.module == "gates" and (per_action := _argument("per_action", kwargs)) in ("True", "False"):
+        gate = "asf" if per_action == "True" else "state-attention"
     extractor = _argument("features_extractor_class", kwargs) or short_name(named)
     if extractor == "SelfAttentionCNN":
         return name_network(variant or "san", gate)

@@ -21,7 +21,15 @@ from sb3_attention.envs.native import frames_per_step
 from sb3_attention.errors import InputError
 from sb3_attention.hardware import keep_freed_memory
 from sb3_attention.policies.dotted import import_from_current_folder
-from sb3_attention.policies.resolve import merge_kwargs, network_of, policy_name, resolve_policy, takes_argument, users_class
+from sb3_attention.policies.resolve import (
+    dotted_name,
+    merge_kwargs,
+    network_of,
+    policy_name,
+    resolve_policy,
+    takes_argument,
+    users_class,
+)
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.atari import atari_wrapper_kwargs
 from sb3_attention.zoo.classes import with_extractor_class
@@ -159,7 +167,7 @@ class PolicyManager(SettingsManager):
             kwargs = kwargs | {"precision": self.args.precision}
         policy, kwargs = resolve_policy(name, self.algo, env, kwargs)
         hyperparams.update(policy=policy, policy_kwargs=kwargs)
-        self.saved_hyperparams["policy"] = name if is_dotted(name) else f"sb3_attention.{policy.__name__}"
+        self.saved_hyperparams["policy"] = name if is_dotted(name) else dotted_name(policy)
 
     def _tune_for_gpu(self, hyperparams: dict[str, Any]) -> None:
         """The run's ``config.yml`` leaves these out, as they change nothing that it learns."""

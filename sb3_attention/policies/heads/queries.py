@@ -1,68 +1,114 @@
-"""The options that every action-query policy takes, and the layers that they describe."""
+"""Action queries: each action attends to the observation's tokens, and is scored from what it gathers."""
 
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtractor
-from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn.grid import MAX_SIDE
 from sb3_attention.nn.queries import ExtraQuery, PointerLayers, QueryLayers
+from sb3_attention.nn.rows import RowLayers
 from sb3_attention.nn.watching import is_plain
+from sb3_attention.policies.families.off_policy import DQNFamily, QRDQNFamily, SACFamily, TD3Family, TQCFamily
+from sb3_attention.policies.families.on_policy import ActorCriticFamily, MaskableFamily, RecurrentFamily
+from sb3_attention.policies.heads.base import Head, RowHead
 from sb3_attention.policies.spaces import describe, is_image, is_large, parts_of
+from sb3_attention.policies.torsos.choice import is_normalized
 from sb3_attention.policies.torsos.tokens import TokenAttention, TokenTorso
-from sb3_attention.registry import QUERY_OPTIONS
-
-_OF_TOKENS, _OF_LAYERS = ("tokens", "mask_key", "ego_row"), ("width", "n_heads", "n_layers")
+from sb3_attention.registry import QUERY_OPTIONS, Option, QueryOptions, options_of
 
 
-def settle(policy: Any, kwargs: dict[str, Any]) -> None:
-    """Move the options from ``kwargs`` to the policy and to its extractor's arguments."""
-    given = {key: kwargs.pop(key) for key in QUERY_OPTIONS if key in kwargs}
-    policy.pointer = given.pop("pointer", False)
-    policy.layer_kwargs = {key: given[key] for key in _OF_LAYERS if key in given}
-    torso_kwargs = kwargs["features_extractor_kwargs"] = dict(kwargs.get("features_extractor_kwargs", {}))
-    is_recurrent = policy.family == "Recurrent"
-    if extra := [*torso_kwargs.keys() - {"n_queries" * is_recurrent}, *kwargs.keys() & {"features_extractor_class"}]:
+@dataclass(frozen=True)
+class ActionQueries(QueryOptions, RowHead):
+    name = "action-queries"
+
+    @classmethod
+    def options(cls, family: Any) -> tuple[Option, ...]:
+        has_discrete_actions = not family.cnn_net_arch
+        return options_of(cls, without="" if has_discrete_actions else "pointer")
+
+    def configure(self, policy: Any, kwargs: dict[str, Any]) -> Head:
+        _use_torso(kwargs, TokenTorso, {"tokens": self.tokens, "mask_key": self.mask_key, "ego_row": self.ego_row})
+        if self.pointer and not isinstance(actions := kwargs["action_space"], spaces.Discrete):
+            raise InputError(f"A pointer chooses one row, so it needs Discrete actions, not {describe(actions)}.")
+        if policy.is_on_policy:
+            has_image = any(map(is_image, parts_of(kwargs["observation_space"]).values()))
+            kwargs.setdefault("net_arch", [256 if has_image else 64])
+            kwargs.setdefault("activation_fn", nn.ReLU if has_image else nn.Tanh)
+        return self
+
+    def actor(self, policy: Any, torso: Any, n_features: int, net_arch: list[int]) -> QueryLayers:
+        if not self.pointer:
+            return QueryLayers(torso.sets, policy.n_outputs, net_arch, policy.activation_fn, **self._sizes)
+        pointed = _pointed(torso, self.pointer)
+        if not torso.keeps_cells(torso.sets[pointed].key):
+            raise InputError(
+                f"A pointer needs a token for each cell, and the convolutions shrink a side longer than {MAX_SIDE}. "
+                "Reshape the grid to [cells, numbers], which gives a row for each."
+            )
+        if (count := torso.sets[pointed].count) > policy.n_outputs:
+            raise InputError(
+                f"With a pointer, action i chooses row i. There are {count} rows, but only {policy.n_outputs} actions."
+            )
+        if not net_arch:
+            raise InputError("A pointer needs a hidden layer, in which a row meets the query. Give net_arch one.")
+        n_others, n_scores = policy.n_outputs - count, getattr(policy, "n_quantiles", 1)
+        return PointerLayers(torso.sets, pointed, n_others, n_scores, net_arch, policy.activation_fn, **self._sizes)
+
+    def actor_and_critic(self, policy: Any, n_features: int, pi: list[int], vf: list[int]) -> MlpExtractor:
+        torso = policy.features_extractor
+        large = [key for key, part in parts_of(policy.observation_space).items() if is_large(part)]
+        has_frames = any(not getattr(torso.reader(key), "reads_grid", False) for key in large)
+        shares = has_frames and policy.share_features_extractor and pi == vf and not self.pointer
+        hidden: Any = (SharedLayers if shares else MlpExtractor)(n_features, [], policy.activation_fn, policy.device)
+        hidden.policy_net = actor = self.actor(policy, torso, n_features, pi)
+        if shares:
+            hidden.value_net = ExtraQuery(actor, "value_query")
+        else:
+            hidden.value_net = ValueQuery(torso, vf, policy.activation_fn, **self._sizes)
+        hidden.latent_dim_pi, hidden.latent_dim_vf = actor.latent_dim, (actor if shares else hidden.value_net).latent_dim
+        return hidden
+
+    def critic_readers(self, policy: Any, torso: Any, n_critics: int) -> list[RowLayers]:
+        return [ValueQuery(torso, [], policy.activation_fn, policy.n_outputs, **self._sizes) for _ in range(n_critics)]
+
+    @property
+    def _sizes(self) -> dict[str, Any]:
+        return {"width": self.width, "n_heads": self.n_heads, "n_layers": self.n_layers}
+
+
+@dataclass(frozen=True)
+class PooledQueries(QueryOptions, Head):
+    """An LSTM keeps no rows, so before one the queries go in the torso, and belong to no action."""
+
+    name = "action-queries"
+
+    @classmethod
+    def options(cls, family: Any) -> tuple[Option, ...]:
+        return options_of(cls, without="pointer")
+
+    def configure(self, policy: Any, kwargs: dict[str, Any]) -> Head:
+        options = asdict(self)
+        if options.pop("pointer"):
+            raise InputError("A pointer scores each row, and an LSTM keeps none. Use PPO or MaskablePPO, or leave it out.")
+        _use_torso(kwargs, TokenAttention, options, users_may_give="n_queries")
+        return self
+
+
+def _use_torso(kwargs: dict[str, Any], torso: type[TokenTorso], options: dict[str, Any], users_may_give: str = "") -> None:
+    given = kwargs.get("features_extractor_kwargs", {})
+    if extra := [*given.keys() - {users_may_give}, *kwargs.keys() & {"features_extractor_class"}]:
         raise InputError(
             f"Action queries make their own tokens, and take no {', '.join(sorted(extra))}. "
             f"Their options go straight in policy_kwargs: {', '.join(QUERY_OPTIONS)}."
         )
-    if policy.pointer and is_recurrent:
-        raise InputError("A pointer scores each row, and an LSTM keeps no rows. Use PPO or MaskablePPO, or leave pointer out.")
-    if policy.pointer and not isinstance(kwargs["action_space"], spaces.Discrete):
-        raise InputError(f"A pointer chooses one row, so it needs Discrete actions, not {describe(kwargs['action_space'])}.")
-    kwargs["features_extractor_class"] = TokenAttention if is_recurrent else TokenTorso
-    torso_kwargs |= {key: value for key, value in given.items() if is_recurrent or key in _OF_TOKENS}
-    torso_kwargs["normalized_image"] = not kwargs["normalize_images"]
-    if policy.family in ("", "Maskable"):
-        has_image = any(map(is_image, parts_of(kwargs["observation_space"]).values()))
-        kwargs.setdefault("net_arch", [256 if has_image else 64])
-        kwargs.setdefault("activation_fn", nn.ReLU if has_image else nn.Tanh)
-
-
-def layers(policy: Any, torso: Any, kwargs: dict[str, Any]) -> QueryLayers:
-    """The actor's or the Q-network's. ``kwargs`` hold their ``net_arch``, and any ``n_quantiles``."""
-    shared = {"net_arch": kwargs["net_arch"], "activation_fn": policy.activation_fn, **policy.layer_kwargs}
-    if not policy.pointer:
-        return QueryLayers(torso.sets, policy.n_outputs, **shared)
-    pointed = _pointed(torso, policy.pointer)
-    if not torso.keeps_cells(torso.sets[pointed].key):
-        raise InputError(
-            f"A pointer needs a token for each cell, and the convolutions shrink a side longer than {MAX_SIDE}. "
-            "Reshape the grid to [cells, numbers], which gives a row for each."
-        )
-    if (count := torso.sets[pointed].count) > policy.n_outputs:
-        raise InputError(
-            f"With a pointer, action i chooses row i. There are {count} rows, but only {policy.n_outputs} actions."
-        )
-    if not kwargs["net_arch"]:
-        raise InputError("A pointer needs a hidden layer, in which a row meets the query. Give net_arch one.")
-    return PointerLayers(torso.sets, pointed, policy.n_outputs - count, kwargs.get("n_quantiles", 1), **shared)
+    kwargs["features_extractor_class"] = torso
+    kwargs["features_extractor_kwargs"] = {**given, **options, "normalized_image": is_normalized(kwargs)}
 
 
 def _pointed(torso: TokenTorso, pointer: bool | str) -> int:
@@ -112,46 +158,6 @@ class SharedLayers(MlpExtractor):
         return self.value_net(features, layers=self.policy_net)
 
 
-def hidden_layers(policy: Any) -> MlpExtractor:
-    """An on-policy actor, whose latent is [B, actions, H], and its critic."""
-    arch = policy.net_arch if isinstance(policy.net_arch, dict) else {"pi": policy.net_arch, "vf": policy.net_arch}
-    pi, vf, torso = arch.get("pi", []), arch.get("vf", []), policy.features_extractor
-    large = [key for key, part in parts_of(policy.observation_space).items() if is_large(part)]
-    has_frames = any(not getattr(torso.reader(key), "reads_grid", False) for key in large)
-    shares = has_frames and policy.share_features_extractor and pi == vf and not policy.pointer
-    hidden: Any = (SharedLayers if shares else MlpExtractor)(policy.features_dim, [], policy.activation_fn, policy.device)
-    hidden.policy_net = actor = layers(policy, torso, {"net_arch": pi})
-    if shares:
-        hidden.value_net = ExtraQuery(actor, "value_query")
-    else:
-        hidden.value_net = ValueQuery(torso, vf, policy.activation_fn, **policy.layer_kwargs)
-    hidden.latent_dim_pi, hidden.latent_dim_vf = actor.latent_dim, (actor if shares else hidden.value_net).latent_dim
-    return hidden
-
-
-def replace_output(policy: Any, lr_schedule: Schedule) -> None:
-    """After an on-policy ``_build``. A pointer drops SB3's output layer, so the optimiser is made again."""
-    actor = policy.mlp_extractor.policy_net
-    policy.action_net = actor.output_layer(policy.action_net)
-    if isinstance(actor, PointerLayers) and policy.ortho_init:
-        for output in filter(None, (actor.choose, actor.others)):
-            policy.init_weights(output, gain=0.01)
-    policy.optimizer = policy.optimizer_class(policy.parameters(), lr=lr_schedule(1), **policy.optimizer_kwargs)
-
-
-def critic(policy: Any, critic_class: type[Any], torso: Any) -> Any:
-    """An off-policy critic, each of whose Q-networks begins with a query of its own."""
-    kwargs = policy._update_features_extractor(policy.critic_kwargs, torso)
-    reads = [
-        ValueQuery(kwargs["features_extractor"], [], policy.activation_fn, policy.n_outputs, **policy.layer_kwargs)
-        for _ in range(kwargs["n_critics"])
-    ]
-    built = critic_class(**kwargs | {"features_dim": reads[0].latent_dim})
-    for network, read in zip(built.q_networks, reads, strict=True):
-        network.insert(0, read)
-    return built.to(policy.device)
-
-
 def for_other_count(policy: Any, env: VecEnv) -> dict[str, spaces.Space]:
     """The spaces with which to load a model for an environment that has another number of entities. Else nothing."""
     torsos = [module for module in policy.modules() if isinstance(module, BaseFeaturesExtractor)]
@@ -169,3 +175,39 @@ def for_other_count(policy: Any, env: VecEnv) -> dict[str, spaces.Space]:
         "observation_space": resized[None] if None in resized else spaces.Dict(list(resized.items())),
         "action_space": actions,
     }
+
+
+class ActionQueryPolicy(ActorCriticFamily, head=ActionQueries):
+    """
+    Each action attends to the observation's tokens with a query of its own, and is scored from what that gathers.
+
+    ``net_arch`` and ``activation_fn`` describe the hidden layers after the attention, and the critic's.
+    """
+
+
+class MaskableActionQueryPolicy(MaskableFamily, head=ActionQueries):
+    """:class:`ActionQueryPolicy` for MaskablePPO."""
+
+
+class RecurrentActionQueryPolicy(RecurrentFamily, head=PooledQueries):
+    """RecurrentPPO's policy behind :class:`TokenAttention`."""
+
+
+class DQNActionQueryPolicy(DQNFamily, head=ActionQueries):
+    """:class:`ActionQueryPolicy` for DQN."""
+
+
+class QRDQNActionQueryPolicy(QRDQNFamily, head=ActionQueries):
+    """:class:`ActionQueryPolicy` for QR-DQN."""
+
+
+class SACActionQueryPolicy(SACFamily, head=ActionQueries):
+    """:class:`ActionQueryPolicy` for SAC."""
+
+
+class TQCActionQueryPolicy(TQCFamily, head=ActionQueries):
+    """:class:`ActionQueryPolicy` for TQC."""
+
+
+class TD3ActionQueryPolicy(TD3Family, head=ActionQueries):
+    """:class:`ActionQueryPolicy` for TD3 and DDPG."""

@@ -11,8 +11,8 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies.on_policy import features_of
 from sb3_attention.policies.spaces import count_outputs
+from sb3_attention.policies.torsos.pixels import features_of
 
 LstmState = tuple[th.Tensor, th.Tensor]
 

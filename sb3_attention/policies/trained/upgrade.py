@@ -13,13 +13,13 @@ from stable_baselines3.common.type_aliases import GymEnv
 from torch import nn
 from torch.nn import functional as F
 
-import sb3_attention
 from sb3_attention.errors import InputError
-from sb3_attention.policies.actor_critic import BaselinePolicy
+from sb3_attention.policies.heads.plain import BaselinePolicy
 from sb3_attention.policies.migrations import as_saved
+from sb3_attention.policies.resolve import policy_class
 from sb3_attention.policies.spaces import check_fit
 from sb3_attention.policies.torsos.cnn import VARIANTS, TunedCNN, TunedCombinedExtractor
-from sb3_attention.registry import Network, find_network
+from sb3_attention.registry import ALGORITHMS, Network, find_network
 
 Model = TypeVar("Model", PPO, A2C)
 _STOCK_POLICIES = (ActorCriticPolicy, ActorCriticCnnPolicy, MultiInputActorCriticPolicy, BaselinePolicy)
@@ -37,10 +37,8 @@ def add_attention(model: Model, name: str, env: GymEnv | str | None = None) -> M
     :param env: The environment to go on training in. The default is ``model``'s.
     """
     network = find_network(name)
-    if network.gate == "queries":
-        raise InputError(
-            "Action queries leave no way round their attention, so no start leaves the model as it is. Use 'asf'."
-        )
+    if network.kind.module not in ("plain", "gates"):
+        raise InputError(f"{network.name!r} has no way round its attention, so no start leaves the model as it is. Use 'asf'.")
     if network.variant and not VARIANTS[network.variant].residual:
         raise InputError(
             f"{network.name!r} replaces a map with its attention's output, so no start leaves the model as it is. "
@@ -63,10 +61,10 @@ def add_attention(model: Model, name: str, env: GymEnv | str | None = None) -> M
         # SB3 would also compare the bounds, which Gymnasium has changed since some models were saved.
         check_fit(getattr(model, key), space, key.replace("_space", "s"))
     new = type(model).load(saved, env=env, device=model.device, custom_objects=spaces)
-    new.policy_class, new.policy_kwargs = getattr(sb3_attention, network.class_name), kwargs
+    new.policy_class, new.policy_kwargs = policy_class(network, ALGORITHMS["ppo"]), kwargs
     with as_saved():
         new._setup_model()
-    weights = _gated_weights(model.policy, new.policy) if network.gate else model.policy.state_dict()
+    weights = _gated_weights(model.policy, new.policy) if network.kind.name else model.policy.state_dict()
     start = new.policy.state_dict()
     # What is left at its start is the attention, which adds zero.
     new.policy.load_state_dict({key: start[key] for key in start if ".attention." in key or ".gate." in key} | weights)
@@ -88,7 +86,7 @@ def _policy_kwargs(model: Any, network: Network) -> dict[str, Any]:
         raise InputError(f"Self-attention goes inside SB3's NatureCNN, and this model has a {torso.__name__}. Use 'asf'.")
     if network.variant:
         torso_kwargs["zero_init"] = True
-    if network.gate:
+    if network.kind.name:
         # CnnPolicy's default network has one hidden layer, the torso's last, which then moves behind the gate.
         over_map = torso in _CNNS and not old.mlp_extractor.policy_net and not old.mlp_extractor.value_net
         kwargs["gate_over"] = "positions" if over_map else "features"
