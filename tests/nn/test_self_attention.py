@@ -12,8 +12,8 @@ def test_is_the_papers_block(gain, residual, inner, scale, layout):
     block = equations.scrambled(SelfAttention2d(8, inner, scale, gain, residual))
     x = th.randn(3, 8, 4, 5, dtype=th.float64).contiguous(memory_format=layout).requires_grad_()
     written = gain * equations.attended(block, x, scale) + (x if residual else 0)
-    th.testing.assert_close(block.weights(x), equations.attention_weights(block, x, scale))
-    th.testing.assert_close(block.forward_with(x, block.weights(x)), written)
+    with block.attend.watch(lambda weights, _: th.testing.assert_close(weights, equations.attention_weights(block, x, scale))):
+        th.testing.assert_close(block(x), written)
     equations.assert_same_function(block(x), written, [x, *block.parameters()])
     assert block.f1.out_channels == (inner or 4)
 

@@ -25,6 +25,7 @@ from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import ACTIONS, algorithm_class, assert_identical, small_model
 
 DICT = spaces.Dict(a=pixels(1, 36, 44), b=floats(), c=spaces.Discrete(3))
+ONE_OF_EACH_FAMILY = list({row.family: algo for algo, row in reversed(ALGORITHMS.items())}.values())
 
 
 def behaviour(policy):
@@ -47,11 +48,17 @@ def train_save_and_load(model, folder, may_rest=()):
         assert_identical(behaviour(loaded), behaviour(model.policy))
 
 
-@pytest.mark.parametrize(
-    "algo, name",
-    [pytest.param(algo, name, marks=[pytest.mark.slow] * (name != "san-asf")) for algo in ALGORITHMS for name in NETWORKS],
-)
-def test_every_network_under_every_algorithm(algo, name, tmp_path):
+# A torso knows nothing of its algorithm, so the variants take turns.
+PAIRS = {
+    *(("ppo", name) for name in NETWORKS),
+    *itertools.product(ALGORITHMS, ["san-asf", "action-queries"]),
+    *zip(ALGORITHMS, itertools.cycle(["baseline", *equations.VARIANTS])),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo, name", sorted(PAIRS))
+def test_every_network_and_every_algorithms_heads(algo, name, tmp_path):
     model = small_model(algo, name)
     assert policy_name(model.policy) == name
     train_save_and_load(model, tmp_path)
@@ -59,13 +66,14 @@ def test_every_network_under_every_algorithm(algo, name, tmp_path):
 
 @pytest.mark.parametrize("algo, actions", [(algo, kind) for algo, row in ALGORITHMS.items() for kind in row.actions])
 @pytest.mark.parametrize("name", ["asf", "state-attention"])
+@pytest.mark.slow
 def test_every_action_space(algo, actions, name, tmp_path):
     train_save_and_load(small_model(algo, name, floats(), actions, net_arch=[8]), tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ALGORITHMS)
-@pytest.mark.parametrize("name, space", [("asf", DICT), ("sadn", DICT), ("asf", spaces.Discrete(4))])
+@pytest.mark.parametrize("algo", ONE_OF_EACH_FAMILY)
+@pytest.mark.parametrize("name, space", [("san-asf", DICT), ("asf", spaces.Discrete(4))])
 def test_dict_and_discrete_observations(algo, name, space, tmp_path):
     model = small_model(algo, name, space, net_arch=[8])
     assert policy_name(model.policy) == name
@@ -97,6 +105,7 @@ MINE = dict(space=floats(), features_extractor_class=Mine, features_extractor_kw
         ("sac", dict(share_features_extractor=True)),
     ],
 )
+@pytest.mark.slow
 def test_options(algo, options, tmp_path):
     train_save_and_load(small_model(algo, "asf", **options), tmp_path)
 
@@ -112,6 +121,14 @@ def test_self_attention_keeps_the_stock_layers_and_asf_the_stock_critics(algo):
     assert shapes(ours.policy) == shapes(stock.policy)
     if hasattr(stock, "critic"):
         assert shapes(small_model(algo, "asf").critic) == shapes(stock.critic)
+
+
+def test_every_name_resolves_under_every_algorithm():
+    for (algo, row), name in itertools.product(ALGORITHMS.items(), NETWORKS):
+        space, actions = pixels(1, 4, 4), ACTIONS[row.actions[0]]
+        policy, kwargs = resolve_policy(name, algo, Noise(space, actions), dict(net_arch=[2]))
+        small = dict(ortho_init=False) if "ActorCritic" in row.family else {}
+        assert policy_name(policy(space, actions, lambda _: 0.1, **small, **kwargs)) == name
 
 
 def test_a_row_gives_an_actions_quantiles():

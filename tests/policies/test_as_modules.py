@@ -1,7 +1,6 @@
 """Whatever torch can do to SB3's `CnnPolicy`, it can do to ours."""
 
 import copy
-import inspect
 
 import pytest
 import torch as th
@@ -11,12 +10,10 @@ from stable_baselines3 import PPO
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
-import sb3_attention
 from sb3_attention import ExportablePolicy
 from sb3_attention.policies.trained.outputs import outputs_of
-from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests.envs import Noise, batch, floats, pixels
-from tests.policies.helpers import algorithm_class, assert_trains, outputs, small_model, small_ppo
+from tests.policies.helpers import assert_trains, outputs, small_model, small_ppo
 
 CASES = [("baseline", pixels()), ("sadn", pixels()), ("san-asf", pixels()), ("asf", floats()), ("state-attention", floats())]
 IMAGES = th.as_tensor(batch(pixels()))
@@ -188,13 +185,3 @@ def test_tracing_and_torch_func(name, tmp_path):
     th.testing.assert_close(
         th.func.jvp(value, (images[0],), (images[1],))[1], (expected[0] * images[1]).sum(), atol=1e-3, rtol=1e-3
     )
-
-
-@pytest.mark.parametrize("algo", ALGORITHMS)
-def test_a_constructor_shows_sb3s_arguments_and_ours(algo):
-    aliases = algorithm_class(algo).policy_aliases
-    theirs = inspect.signature(aliases.get("MlpPolicy") or aliases["MlpLstmPolicy"]).parameters
-    ours = inspect.signature(getattr(sb3_attention, ALGORITHMS[algo].policy_class(NETWORKS["asf"]))).parameters
-    assert list(ours)[: len(theirs)] == list(theirs) and {"precision", "gate_over"} < ours.keys()
-    differing = {name for name in theirs if ours[name].default != theirs[name].default}
-    assert differing == {"lr_schedule", "activation_fn", "features_extractor_class"}

@@ -9,27 +9,26 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_attention import ExportablePolicy, export_onnx, load_agent
-from sb3_attention.registry import ALGORITHMS, NETWORKS
+from sb3_attention.registry import ALGORITHMS
 from tests import equations
 from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import small_model
 from tests.policies.test_algorithms import DICT
 
 pytestmark = pytest.mark.slow
-ONE_OF_EACH_FAMILY = {row.family: algo for algo, row in ALGORITHMS.items() if row.family not in ("", "Recurrent")}.values()
 ROWS = spaces.Box(-1, 1, (2, 4))
+# An export takes seconds, so each case covers a family, a network and a kind of observation at once.
 CASES = [
-    *(("ppo", name, pixels(), {}) for name in NETWORKS),
-    *((algo, "san-asf", pixels(), {}) for algo in ONE_OF_EACH_FAMILY),
-    ("ppo", "san-asf", DICT, dict(share_features_extractor=False)),
-    ("ppo", "asf", spaces.Discrete(4), dict(actions="MultiDiscrete")),
-    ("sac", "asf", floats(), dict(use_sde=True, precision="bf16")),
-    ("ppo", "san", pixels(3, 7, 7), {}),
+    ("ppo", "san-asf", pixels(), {}),
+    ("ppo", "state-attention", spaces.Discrete(4), dict(actions="MultiDiscrete")),
     ("ppo", "action-queries", DICT, {}),
-    ("ppo", "action-queries", ROWS, dict(tokens="entities", n_layers=1, ego_row=0)),
-    ("maskable_ppo", "action-queries", ROWS, dict(tokens="entities", pointer=True)),
+    ("a2c", "ssadn", DICT, dict(share_features_extractor=False)),
+    ("maskable_ppo", "action-queries", ROWS, dict(tokens="entities", pointer=True, n_layers=1, ego_row=0)),
+    ("dqn", "psan", pixels(3, 7, 7), {}),
     ("qrdqn", "action-queries", ROWS, dict(tokens="entities", pointer=True)),
-    ("sac", "action-queries", ROWS, dict(tokens="entities")),
+    ("sac", "asf", floats(), dict(use_sde=True, precision="bf16")),
+    ("tqc", "action-queries", ROWS, dict(tokens="entities")),
+    ("td3", "baseline", pixels(), {}),
 ]
 
 

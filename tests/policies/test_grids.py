@@ -31,6 +31,7 @@ GRIDS = [
 @pytest.mark.parametrize(
     "space", [*GRIDS, spaces.Dict(a=MINIGRID, b=floats()), spaces.Dict(a=MINATAR, b=floats(2, 2))], ids=str
 )
+@pytest.mark.slow
 def test_trains_with_no_arguments(name, space, tmp_path):
     train_save_and_load(small_model("ppo", name, space), tmp_path)
 

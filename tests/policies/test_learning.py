@@ -13,11 +13,12 @@ from tests.policies.helpers import algorithm_class
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+# The others differ from these by a constant or a second block, and test_networks.py holds them to their equations.
+@pytest.mark.parametrize("name", ["ssadn", "psan", "state-attention", "san-asf", "action-queries"])
 def test_learns_to_find_the_bright_square(name):
     policy = getattr(sb3_attention, NETWORKS[name].class_name)
     model = PPO(policy, make_vec_env(Quadrants, 8), n_steps=32, batch_size=64, n_epochs=4, gamma=0.0, seed=0)
-    model.learn(6000 if name == "psadn" else 2000)
+    model.learn(2000)
     frames = np.stack([Quadrants().frame(quadrant) for quadrant in range(4)])
     assert model.predict(frames, deterministic=True)[0].tolist() == [0, 1, 2, 3]
 

@@ -175,7 +175,7 @@ def test_takes_sb3s_positional_arguments():
         (SANPolicy, spaces.Dict(a=floats()), {}, "needs an image"),
         (SANPolicy, spaces.Dict(a=pixels(), b=floats(1, 44, 44)), {}, "'b'.*normalize_images=False"),
         (SANPolicy, spaces.Dict(a=pixels()), dict(features_extractor_kwargs=dict(features_dim=8)), "cnn_output_dim"),
-        (SANPolicy, pixels(), dict(diversity_coef=0.1), "no gate"),
+        (SANPolicy, pixels(), dict(diversity_coef=0.1), "nothing for diversity_coef.*'asf'"),
         (ASFPolicy, pixels(84, 84), {}, "three axes"),
         (ASFPolicy, pixels(4, 84, 84, 3), {}, "three axes"),
         (ASFPolicy, floats(), dict(gate_over="positions"), "gate_over='features'"),

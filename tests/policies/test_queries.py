@@ -260,6 +260,7 @@ def test_what_a_pass_stores_grows_linearly_in_the_tokens(pointer):
 
 
 @pytest.mark.parametrize("algo, actions", [(algo, kind) for algo, row in ALGORITHMS.items() for kind in row.actions])
+@pytest.mark.slow
 def test_every_action_space(algo, actions, tmp_path):
     train_save_and_load(
         small_model(algo, "action-queries", floats(4, 3), actions, tokens="entities", net_arch=[8], **SMALL), tmp_path

@@ -32,6 +32,7 @@ MLP = ("MlpPolicy", floats())
     ],
 )
 @pytest.mark.parametrize("algo, sde", [(PPO, False), (A2C, True)])
+@pytest.mark.slow
 def test_starts_as_the_original_and_then_trains(name, stock, kwargs, algo, sde, tmp_path):
     env, settings = Noise(stock[1], floats(2) if sde else None), dict(batch_size=8, n_epochs=1) if algo is PPO else {}
     old = algo(stock[0], env, n_steps=8, use_sde=sde, policy_kwargs=copy.deepcopy(kwargs), gamma=0.5, seed=0, **settings)

@@ -56,6 +56,7 @@ def weights(model):
         (RecurrentPPO, "MlpLstmPolicy", dict(policy_kwargs=dict(lstm_hidden_size=8))),
     ],
 )
+@pytest.mark.slow
 def test_it_trains_as_if_the_maximum_were_written_in(algo, policy, kwargs):
     expected = weights(model_of(with_the_maximum(algo), policy, **kwargs).learn(STEPS))
     ours = weights(model_of(algo, policy, **kwargs).learn(STEPS, BaselinesValueLoss()))

@@ -28,6 +28,8 @@ MAX_GATE_WEIGHTS = 250_000_000
 
 @dataclass(frozen=True)
 class Gates(GateOptions, RowHead):
+    """The actor reads the features, and for each action a gated copy of them."""
+
     @property
     def name(self) -> str:
         return "asf" if self.per_action else "state-attention"
@@ -87,6 +89,8 @@ class Gates(GateOptions, RowHead):
 
 @dataclass(frozen=True)
 class OneGate(Gates):
+    """All actions read one gated copy."""
+
     per_action: bool = option(False, "``True`` gives ASF, with a gate for each action.")
 
 

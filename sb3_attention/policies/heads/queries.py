@@ -25,6 +25,8 @@ from sb3_attention.registry import QUERY_OPTIONS, Option, QueryOptions, options_
 
 @dataclass(frozen=True)
 class ActionQueries(QueryOptions, RowHead):
+    """The actor has a query for each action, and each critic has one of its own."""
+
     name = "action-queries"
 
     @classmethod
