@@ -20,25 +20,10 @@ def run(argv: Sequence[str]) -> None:
         help="a folder with monitor files, TensorBoard, progress.csv or evaluations.npz at any depth, or an episodes.csv.gz",
     )
     add("-o", "--output", type=Path, default=Path("report"), metavar="DIR", help="default: %(default)s")
-    add(
-        "--baseline", metavar="LABEL", help="the method that the others are compared with (default: the one without attention)"
-    )
-    add(
-        "--published",
-        action="append",
-        default=[],
-        type=normalise_name,
-        choices=PUBLISHED,
-        help="add published figures; repeatable",
-    )
+    add("--baseline", metavar="LABEL", help="the method to compare the others with (default: the one without attention)")
+    add("--published", action="append", default=[], type=normalise_name, choices=PUBLISHED, help="add its figures; repeatable")
     add("--steps", type=positive, help="score the runs at this step (default: the shortest run's end)")
-    add(
-        "--env",
-        action="append",
-        default=[],
-        metavar="ID[=PATH]",
-        help="the environment, where the files do not name it; repeatable",
-    )
+    add("--env", action="append", default=[], metavar="ID[=PATH]", help="for logs that name no environment; repeatable")
     add("--label", default="", help="the method of runs that have no zoo records (default: their folders' names)")
     args = parser.parse_intermixed_args(argv)
     if not (args.paths or args.published):
@@ -59,10 +44,10 @@ def show(sections: list[Section], output: Path) -> None:
                 out.print(block.caption, soft_wrap=True)
                 print_table(block.headers, block.rows, "right")
             elif isinstance(block, list):
-                more = [f"and {len(block) - MAX_ITEMS} more, in the report"] * (len(block) > MAX_ITEMS)
-                out.print("\n".join(f"- {item}" for item in [*block[:MAX_ITEMS], *more]), soft_wrap=True)
+                out.print("\n".join(f"- {item}" for item in block[:MAX_ITEMS]), soft_wrap=True)
+                if len(block) > MAX_ITEMS:
+                    out.print(f"- and {len(block) - MAX_ITEMS} more, in the report")
             elif isinstance(block, str):
                 out.print(block, soft_wrap=True)
-    out.print(
-        f"\nWrote {output / 'report.html'}, with its tables as LaTeX and its plots as PDF and SVG beside it", soft_wrap=True
-    )
+    files = "with its tables as LaTeX and its plots as PDF and SVG beside it"
+    out.print(f"\nWrote {output / 'report.html'}, {files}", soft_wrap=True)

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.registry import ALGORITHMS, NETWORKS
-from sb3_attention.report.folder_names import words
-from sb3_attention.runs.records import UNKNOWN
-from sb3_attention.runs.run import Run
+from sb3_attention.runs.folder_names import words
+from sb3_attention.runs.run import UNKNOWN, Run
 
-_ATTENTION = "|".join(
-    ["att(?:n|ention)?|transformer|cbam", *(name.replace("-", " ") for name in NETWORKS if name != "baseline")]
-)
+_NETWORK_WORDS = "|".join(name.replace("-", " ") for name in NETWORKS if name != "baseline")
+_ATTENTION = f"att(?:n|ention)?|transformer|cbam|{_NETWORK_WORDS}"
 # From the surest to the least sure.
 _PLAIN_NAMES = (
     rf"\b(baselines?|(no|without|wo) ?({_ATTENTION}))\b",
@@ -52,7 +50,6 @@ def _by_name(runs: Sequence[Run]) -> str | None:
     for pattern in _PLAIN_NAMES:
         if found := {label: set(name) for label, name in names.items() if re.search(pattern, " ".join(name))}:
             # Of cnn and cnn_wide, the first. Of cnn and mlp, neither.
-            return next(
-                (label for label in found if all(found[label] < found[other] for other in found.keys() - {label})), None
-            )
+            plainest = (label for label in found if all(found[label] < found[other] for other in found.keys() - {label}))
+            return next(plainest, None)
     return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sb3_attention.report import stats
-from sb3_attention.report.reference import Scores, human_normalised, listed
+from sb3_attention.report.reference import Scores, human_normalised, list_envs
 
 # With two seeds a single pair of equal scores passes for no variance at all.
 MIN_SEEDS = 3
@@ -52,11 +52,10 @@ class _Test(NamedTuple):
 
 class Verdict(NamedTuple):
     """
-    :param outcome: ``"better"``, ``"worse"``, ``"no detectable difference"``, ``"too few seeds"`` or ``"nothing in common"``.
-    :param p: After Holm's correction for ``rivals`` methods.
+    :param finding: That a method is better, is worse, shows no detectable difference, or cannot be tested.
+    :param p: After Holm's correction for ``rivals`` tests. NaN without a test.
     """
 
-    outcome: str
     finding: str
     p: float = np.nan
     test: _Test | None = None
@@ -68,18 +67,11 @@ class Verdict(NamedTuple):
         if self.test is None or self.p < ALPHA:
             return self.finding
         if self.test.difference.low == self.test.difference.high:
-            return (
-                f"{self.finding} No seed differs from another, so nothing shows how large a difference it could have missed."
-            )
+            reason = "No seed differs from another, so nothing shows how large a difference it could have missed."
+            return f"{self.finding} {reason}"
         # Holm's correction asks this much of a method that is alone in differing.
         size = float(f"{stats.detectable(*self.test.sides, ALPHA / self.rivals):.3g}")
         return f"{self.finding} It could have missed a true difference of up to about {size:,.12g} {self.test.unit}."
-
-
-def verdicts(scores: Scores, baseline: str) -> dict[str, Verdict]:
-    """Each other method against the baseline."""
-    found = compare({(label, baseline): scores for label in scores if label != baseline})
-    return {label: verdict for (label, _), verdict in found.items()}
 
 
 def compare(pairs: Mapping[tuple[str, str], Scores]) -> dict[tuple[str, str], Verdict]:
@@ -88,48 +80,40 @@ def compare(pairs: Mapping[tuple[str, str], Scores]) -> dict[tuple[str, str], Ve
     testable = {pair: test for pair, test in tests.items() if isinstance(test, _Test)}
     adjusted = dict(zip(testable, stats.holm([test.p for test in testable.values()]), strict=True))
     return {
-        pair: test if isinstance(test, Verdict) else _verdict(test, *pair, adjusted[pair], len(testable))
+        pair: Verdict(test) if isinstance(test, str) else _verdict(test, *pair, adjusted[pair], len(testable))
         for pair, test in tests.items()
     }
 
 
 def _verdict(test: _Test, label: str, baseline: str, p: float, rivals: int) -> Verdict:
     difference, low, high = test.difference
-    outcome = "no detectable difference" if p >= ALPHA else "better" if difference > 0 else "worse"
-    claim = f"{label} shows {outcome} from" if p >= ALPHA else f"{label} is {outcome} than"
+    claim = "shows no detectable difference from" if p >= ALPHA else "is better than" if difference > 0 else "is worse than"
     certainty = ("p < 0.001" if p < 0.001 else f"p = {p:.3f}") + (" after Holm's correction" if rivals > 1 else "")
-    form = _form(high - low or difference)
-    figures = f"{difference:+{form}} {test.unit}, 95% interval {low:+{form}} to {high:+{form}}, {certainty}"
-    sentence = f"{claim} {baseline} {test.scope}, with {_seeds(*test.sides)} ({figures}{test.omitted})."
-    return Verdict(outcome, sentence, p, test, rivals)
+    spec = _format_spec(high - low or difference)
+    figures = f"{difference:{spec}} {test.unit}, 95% interval {low:{spec}} to {high:{spec}}, {certainty}{test.omitted}"
+    return Verdict(f"{label} {claim} {baseline} {test.scope}, with {_count_seeds(*test.sides)} ({figures}).", p, test, rivals)
 
 
-def _form(size: float) -> str:
-    """Two decimals, or as many as it takes to show two digits."""
-    return f",.{int(np.clip(1 - np.floor(np.log10(abs(size) or 1)), 2, 8))}f"
+def _format_spec(size: float) -> str:
+    """A sign and two decimals, or as many as it takes to show two digits."""
+    return f"+,.{int(np.clip(1 - np.floor(np.log10(abs(size) or 1)), 2, 8))}f"
 
 
-def _seeds(ours: stats.Results, theirs: stats.Results) -> str:
+def _count_seeds(ours: stats.Results, theirs: stats.Results) -> str:
     first, second = (" to ".join(map(str, sorted({min(map(len, side)), max(map(len, side))}))) for side in (ours, theirs))
-    return f"{first} seed{'s' * (first != '1')} against {second}{' on each' * (len(ours) > 1)}"
+    return f"{first} {'seed' if first == '1' else 'seeds'} against {second}{' on each' if len(ours) > 1 else ''}"
 
 
-def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
-    shared = shared_envs(scores, [label, baseline])
-    if not shared:
-        return Verdict("nothing in common", f"{label} cannot be compared with {baseline}: they share no environment.")
-    pairs = {env: (scores[label][env], scores[baseline][env]) for env in shared}
-    seeds = {env: min(map(len, pair)) for env, pair in pairs.items()}
-    pairs = {env: pair for env, pair in pairs.items() if seeds[env] >= MIN_SEEDS}
+def _test(scores: Scores, label: str, baseline: str) -> _Test | str:
+    """The test, or why there is none."""
+    if not (shared := shared_envs(scores, [label, baseline])):
+        return f"{label} cannot be compared with {baseline}: they share no environment."
+    ours, theirs = ([scores[side][env] for env in shared] for side in (label, baseline))
+    pairs = {env: (a, b) for env, a, b in zip(shared, ours, theirs, strict=True) if min(len(a), len(b)) >= MIN_SEEDS}
     if not pairs:
-        ours, theirs = ([scores[side][env] for env in shared] for side in (label, baseline))
-        sentence = (
-            f"{label} against {baseline}: too few seeds to tell ({_seeds(ours, theirs)}; a test needs {MIN_SEEDS} of each)."
-        )
-        if len(shared) == 1:
-            difference = ours[0].mean() - theirs[0].mean()
-            sentence += f" The difference, {difference:+{_form(difference)}} points, may be chance."
-        return Verdict("too few seeds", sentence)
+        seeds, difference = _count_seeds(ours, theirs), ours[0].mean() - theirs[0].mean()
+        chance = f" The difference, {difference:{_format_spec(difference)}} points, may be chance." if len(shared) == 1 else ""
+        return f"{label} against {baseline}: too few seeds to tell ({seeds}; a test needs {MIN_SEEDS} of each).{chance}"
     left_out = {"too few seeds": [env for env in shared if env not in pairs]}
     unit = "points"
     if len(pairs) > 1:
@@ -140,11 +124,10 @@ def _test(scores: Scores, label: str, baseline: str) -> _Test | Verdict:
             pairs, unit = known, "in mean human-normalised score"
         else:
             # The spread of both methods' runs together does not favour either.
-            pairs = {
-                env: (a / (spread := np.concatenate([a, b]).std(ddof=1) or 1), b / spread) for env, (a, b) in pairs.items()
-            }
+            spreads = {env: np.concatenate(pair).std(ddof=1) or 1 for env, pair in pairs.items()}
+            pairs = {env: (a / spreads[env], b / spreads[env]) for env, (a, b) in pairs.items()}
             unit = "standard deviations"
     scope = f"on {next(iter(pairs))}" if len(pairs) == 1 else f"over {len(pairs)} environments"
-    omitted = "".join(f"; {reason} for {listed(envs)}" for reason, envs in left_out.items() if envs)
+    omitted = "".join(f"; {reason} for {list_envs(envs)}" for reason, envs in left_out.items() if envs)
     sides = [a for a, _ in pairs.values()], [b for _, b in pairs.values()]
     return _Test(*stats.welch(*sides), sides, unit, scope, omitted)

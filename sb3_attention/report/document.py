@@ -8,6 +8,7 @@ import jinja2
 
 from sb3_attention.report.latex import to_latex
 
+_PAGES = jinja2.Environment(loader=jinja2.PackageLoader("sb3_attention.report"), autoescape=True, trim_blocks=True)
 _MEDIA_TYPES = {"tex": "application/x-tex", "pdf": "application/pdf", "svg": "image/svg+xml"}
 
 
@@ -53,8 +54,7 @@ class Section:
 
 
 def to_html(title: str, sections: list[Section]) -> str:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    return pages.get_template("report.html").render(title=title, sections=sections, data_uri=_data_uri)
+    return _PAGES.get_template("report.html").render(title=title, sections=sections, data_uri=_data_uri)
 
 
 def _data_uri(block: Table | Figure, suffix: str) -> str:

@@ -1,46 +1,47 @@
 """
-Which logs are one run. Our own runs record an id and a parent. For the logs of others there are three rules:
+Which logs are one run. Our own runs record an id, and a continued one its parent's. For other logs there are three rules:
 
 - Parts: a log whose steps start where another's ended carries it on.
-- Copies: logs that began at the same instant with the same episodes count once.
-- Several logs: a training's evaluations and logged means belong to the best log that it has.
+- Copies: logs that began at the same instant with the same scores count once.
+- Several logs: a training's logged means and evaluations belong to the best log that it has.
 
 Equal scores are evidence only where they vary: on a hard task, every run scores the same.
+Logs that the user labels apart are never joined. Where a rule leaves two answers, none is chosen, and a warning says so.
 """
 
 import dataclasses
-import os
+import itertools
 import re
 from collections import defaultdict
-from pathlib import Path, PureWindowsPath
+from difflib import SequenceMatcher
+from pathlib import Path
 
 import numpy as np
 
-from sb3_attention.report import folder_names
-from sb3_attention.report.scores import smoothed
-from sb3_attention.runs.history import joined
-from sb3_attention.runs.monitor import EVALUATION_WORD, TEST_WORD, is_real_time
+from sb3_attention.report.scores import running_mean
+from sb3_attention.runs.episodes import is_real_time
+from sb3_attention.runs.folder_names import EVAL_WORD, SEED_FOLDER, training_name, words
+from sb3_attention.runs.history import concatenate
 from sb3_attention.runs.reading import are_evaluations
-from sb3_attention.runs.records import UNKNOWN
-from sb3_attention.runs.run import Run
-from sb3_attention.runs.sources import EVALUATIONS, PROGRESS, SOURCES, TENSORBOARD
+from sb3_attention.runs.run import EVALUATIONS, PROGRESS, SOURCES, TENSORBOARD, UNKNOWN, Run
 
 # A spreadsheet may keep no more digits than it shows.
 _ROUNDING = 0.006
 # Two seeds that agree through this many different scores are not two seeds.
 _BEYOND_CHANCE = 20
 _RANKS = {source: rank for rank, source in enumerate(SOURCES)}
+_PART_NUMBER = r"(?<![a-z])part[-_ ]?\d+"
+# These name evaluations as often as they name a method or a trial.
+_UNCLEAR_WORD = re.compile(rf"test(ing)?|val(id(ation)?)?|{EVAL_WORD}")
 
 
 def one_run_each(logs: list[Run], notes: list[str]) -> list[Run]:
-    """A run for each training. One continued with ``-i`` stays apart from its parent, which :func:`find_parent` names."""
-    merged: list[str] = []
-    trainings = _without_evaluation_episodes(_with_parts_joined(logs, merged), merged, notes)
-    runs = _best_logs(_without_copies(trainings, notes), merged)
-    notes += [
-        f"{len(merged)} log(s) belong to another's run, and count as no further one. For example, {each}."
-        for each in merged[:1]
-    ]
+    """A run for each training. One that was continued with ``-i`` is joined to its parent later, by ``with_histories``."""
+    joins: list[str] = []
+    runs = _best_logs(_without_copies(_join_parts(logs, joins, notes), notes), joins, notes)
+    if joins:
+        notes.append(f"{len(joins)} log(s) belong to another's run, and count as no further one. For example, {joins[0]}.")
+    _warn_of_unclear_names(runs, notes)
     return runs
 
 
@@ -54,96 +55,89 @@ def _overlap_in_time(one: Run, other: Run) -> bool:
     return bool(len(one.times) and len(other.times)) and one.started < other.times[-1] and other.started < one.times[-1]
 
 
-def _opened_with(log: Run, run: Run) -> bool:
-    """``learn`` opens its event file after the monitor is made, and before the first episode ends. Its means come after."""
-    if log.source != TENSORBOARD or run.first_end is None:
-        return False
-    in_time = 0 <= log.started - run.started <= run.first_end <= log.times[:1].min(initial=np.inf) - run.started + _ROUNDING
-    return in_time and _could_be_one(log, run) and not folder_names.names_another_method(log, run)
-
-
 # Parts
 
 
-def _with_parts_joined(logs: list[Run], merged: list[str]) -> list[Run]:
-    bare = [log for log in logs if log.policy == UNKNOWN]
-    for run in bare:
-        run.opening = run.opening or next((log.opening for log in bare if _opened_with(log, run)), [])
+def _join_parts(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]:
+    """Join what ``learn(..., reset_num_timesteps=False)`` logged to several folders."""
+    # Each log, and its training up to its end.
     wholes: dict[Run, Run] = {}
-    carried_on: set[Run] = set()
-    for log in sorted(bare, key=lambda log: (log.started, log.opening)):
-        steps = {
-            part: step
-            for part, whole in wholes.items()
-            if (step := _step_carried_on(log, part, whole, part not in carried_on))
-        }
+    for log in sorted((log for log in logs if log.policy == UNKNOWN), key=lambda log: (log.started, log.first_steps)):
+        past = _find_past(log, list(wholes.values()), notes)
         wholes[log] = dataclasses.replace(log, parts=(log,))
-        if steps:
-            # Every seed's parts end at the same steps. So the nearest name decides, and in the end the nearest score.
-            ranks = {
-                part: (
-                    *(folder_names.likeness(part, log), steps[part] >= wholes[part].length, part not in carried_on),
-                    -abs(part.scores[-1] - log.scores[0]),
-                )
-                for part in steps
-            }
-            past = max(reversed(ranks), key=ranks.__getitem__)
-            wholes[log] = joined(wholes[past], log.counted_from(steps[past]), steps[past])
-            carried_on.add(past)
-            merged.append(f"{log.path} carries on from {past.path}")
-    ends = [whole for log, whole in wholes.items() if log not in carried_on]
-    for whole in (whole for whole in ends if len(whole.parts) > 1):
-        folder_names.name_after_parts(whole, sum(other.parts[0] is whole.parts[0] for other in ends) > 1)
-    return [wholes.get(log, log) for log in logs if log not in carried_on]
+        if past:
+            joins.append(f"{log.path} carries on from {past.path}")
+            # A monitor counts from 0, and SB3's logger from the start of the training.
+            step = max(past.length, 2 * log.first_steps[0] - log.first_steps[1]) if len(log.first_steps) > 1 else past.length
+            shift = 0 if log.has_episodes else step
+            curve = [[x - step, y] for x, y in log.eval_curve if x > step]
+            part = dataclasses.replace(log, steps=log.steps - shift, length=log.length - shift, eval_curve=curve)
+            wholes[log] = dataclasses.replace(concatenate(past, part, step), parts=(*past.parts, log))
+    carried_on = {part for whole in wholes.values() for part in whole.parts[:-1]}
+    runs = [wholes.get(log, log) for log in logs if log not in carried_on]
+    for run in (run for run in runs if len(run.parts) > 1):
+        is_branch = sum(other.parts[:1] == run.parts[:1] for other in runs) > 1
+        _name_after_parts(run, run.parts[-1:] if is_branch else run.parts)
+    return runs
 
 
-def _step_carried_on(log: Run, part: Run, whole: Run, is_latest: bool) -> int | None:
-    """The step from which ``log`` goes on, if it follows ``part``, which is the last of ``whole``."""
-    is_other_seed = len({seed for run in (log, part) if (seed := folder_names.seed_in_path(run))}) > 1
-    if log.source != part.source or is_other_seed or not _could_be_one(log, part) or _overlap_in_time(log, part):
-        return None
-    if not (log.opening and part.opening):
-        return whole.length if folder_names.differ_only_in(r"(?<![a-z])part[-_ ]?\d+", log, part) else None
-    first, interval = log.opening[0], log.opening[-1] - log.opening[0]
-    # SB3 names a part's folder NAME_0.
-    is_marked, is_numbered = log.path.endswith("_0"), folder_names.differ_only_in(r"\d+", log, part)
-    if first <= whole.length:
-        # From a checkpoint. A fresh run with long episodes or many environments logs late too, so its name must say so.
-        is_late = first > max(part.opening[0], 2 * whole.opening[0], whole.length / 2) and 0 < 5 * interval <= first
-        is_named = is_marked or folder_names.extends_name(log, part)
-        return first - interval if is_late and is_named and not part.archived else None
-    # A fresh run first logs after about one interval.
-    is_late = first > 1.5 * interval if len(log.opening) > 1 else (is_marked or is_numbered) and log.source != EVALUATIONS
-    # Off-policy algorithms log by episodes, and so unevenly.
-    gap = max(np.diff(steps).max(initial=interval) for steps in (np.append(0, whole.opening), whole.steps, log.steps))
-    is_next = (is_marked and is_numbered and is_latest) or first - whole.length <= max(3 * gap, first / 10)
-    return max(whole.length, first - (interval or first)) if is_late and is_next else None
+def _find_past(log: Run, earlier: list[Run], notes: list[str]) -> Run | None:
+    """Of the trainings so far, the one that ``log`` carries on. Every seed's parts end alike, so the nearest name decides."""
+    found = [past for past in earlier if _carries_on(log, past)]
+    found = [past for past in found if not any(past.parts[-1] in other.parts[:-1] for other in found)]
+    nearness = {past: (SequenceMatcher(a=words(past.path), b=words(log.path)).ratio(), not past.archived) for past in found}
+    nearest = [past for past in found if nearness[past] == max(nearness.values())]
+    if len(nearest) > 1:
+        notes.append(
+            f"Warning: {log.path} could carry on from {nearest[0].path} or {nearest[1].path}, and is joined to neither. "
+            "Give the parts of each training a LABEL=PATH of their own, or put their seed in their names."
+        )
+    elif not nearest and log.path.endswith("_0") and len(log.first_steps) > 1 and _starts_late(log):
+        notes.append(f"Warning: {log.path} starts at step {log.first_steps[0]:,}, where no log ends, and is a run of its own.")
+    return nearest[0] if len(nearest) == 1 else None
 
 
-def find_parent(child: Run, runs: list[Run], notes: list[str]) -> Run | None:
-    """The run whose model ``-i`` was given. A sure find goes into ``child.parent``, so that an archive needs no paths."""
-    earlier = [run for run in runs if (run.env, run.source) == (child.env, child.source) and run.started < child.started]
-    if "started" in child.parent:
-        known = (run for run in earlier if run.id == child.parent.get("id") or run.started == child.parent["started"])
-        return next(known, None)
-    # The stock zoo leaves only the model's path, and each experiment may have a logs/ppo/CartPole-v1_1.
-    model, written = (PureWindowsPath(path) for path in (child.parent["model"], next(iter(child.aliases), child.path)))
-    folders = [folder.as_posix() for folder in model.parents[:2]]
-    moved = [os.path.join(child.path, os.path.relpath(folder, written.as_posix())) for folder in folders]
-    places = set(map(os.path.abspath, moved + folders * os.path.isabs(model.as_posix())))
-    if beside := [run for run in earlier if places & set(map(os.path.abspath, [run.path, *run.aliases[1:]]))]:
-        child.parent["started"] = max(run.started for run in beside)
-        return find_parent(child, runs, notes)
-    names = {folder.name for folder in model.parents[:2]}
-    alike = {
-        run: folder_names.likeness(run, child)
-        for run in earlier
-        if run.policy == child.policy and names & {PureWindowsPath(path).name for path in (run.path, *run.aliases)}
-    }
-    if len(best := [run for run in alike if alike[run] == max(alike.values())]) != 1:
-        return None
-    notes.append(f"Warning: only its name shows that {best[0].path} is the parent of {child.path}. If not, leave it out.")
-    return best[0]
+def _starts_late(log: Run) -> bool:
+    """A fresh run first logs after about one interval. Where one point shows no interval, SB3's _0 marks a part."""
+    if len(log.first_steps) < 2:
+        return bool(log.first_steps) and log.path.endswith("_0") and log.source != EVALUATIONS
+    return log.first_steps[0] > 1.5 * (log.first_steps[1] - log.first_steps[0])
+
+
+def _carries_on(log: Run, past: Run) -> bool:
+    if not log.first_steps:
+        # Monitor files alone do not show where they began, but their folders can be named part1, part2 and so on.
+        follows = not (log.archived or past.archived) and _differ_only_in(_PART_NUMBER, log, past)
+    elif follows := _starts_late(log) and log.first_steps[0] > past.length:
+        # Off-policy algorithms log by episodes, and so unevenly.
+        gap = max(np.diff(steps).max(initial=0) for steps in ([0, *past.first_steps], log.first_steps, past.steps, log.steps))
+        is_near = log.first_steps[0] - past.length <= max(3 * gap, log.first_steps[0] / 10)
+        follows = is_near or (log.path.endswith("_0") and _differ_only_in(r"\d+", log, past))
+    if not follows or log.source != past.source or _overlap_in_time(log, past):
+        return False
+    # A seed may stand in the middle of a name, as in asf_s0_part2.
+    seeds = {seed for run in (log, past) for seed in re.findall(r"(?i)(?<![a-z])(?:seed[-_= ]?|s)(\d+)", run.path)[-1:]}
+    return len(seeds) < 2 and _could_be_one(log, past)
+
+
+def _differ_only_in(pattern: str, one: Run, other: Run) -> bool:
+    return one.path != other.path and len({re.sub(pattern, "", run.path.lower()) for run in (one, other)}) == 1
+
+
+def _name_after_parts(run: Run, parts: tuple[Run, ...]) -> None:
+    """By what their names share: asf_s0_iter1 and asf_s0_iter2 make seed 0 of asf. With nothing shared, by the first."""
+
+    def shared(names: list[str]) -> str:
+        pieces = [re.findall(r"([-_ /]?)((?:part|iter|steps?)[-_ ]\d+|[^-_ /]+)", name) for name in names]
+        common = set.intersection(*({piece for _, piece in own} for own in pieces))
+        name = "".join(before + piece for before, piece in pieces[0] if piece in common).strip("-_ /")
+        if (match := SEED_FOLDER.fullmatch(name)) and match[1]:
+            run.seed, name = int(match[2]), match[1]
+        return name or names[0]
+
+    if "folder" in run.settings:
+        run.label = shared([part.label for part in parts])
+        run.settings["folder"] = shared([part.settings.get("folder", "") for part in parts])
 
 
 # Copies
@@ -152,6 +146,7 @@ def find_parent(child: Run, runs: list[Run], notes: list[str]) -> Run | None:
 def same_scores(one: Run, other: Run, different: int = 1) -> bool:
     """Whether they agree as far as the shorter goes, through at least that many different scores."""
     ours, theirs = one.scores[: len(other.scores)], other.scores[: len(one.scores)]
+    # The first score alone tells most runs apart, and is quick.
     agree = all(np.allclose(ours[:count], theirs[:count], rtol=1e-6, atol=_ROUNDING) for count in (1, None))
     return agree and len(np.unique(ours)) >= different
 
@@ -178,11 +173,10 @@ def _without_copies(logs: list[Run], notes: list[str]) -> list[Run]:
     """Of each run, the fullest copy. The choice does not depend on the order in which they were found."""
 
     def preference(run: Run) -> tuple:
-        whole = (_RANKS[run.source], -len(run.scores), run.policy == UNKNOWN, not run.evaluation, run.archived)
-        return *whole, -run.length, not run.labelled, len(Path(run.path).parts), len(run.path), run.path, run.label
+        fullness = (_RANKS[run.source], -len(run.scores), run.policy == UNKNOWN, not run.evaluation, run.archived)
+        return *fullness, -run.length, not run.labelled, len(Path(run.path).parts), len(run.path), run.path, run.label
 
     kept: list[Run] = []
-    archived = 0
     for log in sorted(logs, key=preference):
         if (run := next((run for run in kept if is_copy(log, run)), None)) is None:
             kept.append(log)
@@ -194,24 +188,24 @@ def _without_copies(logs: list[Run], notes: list[str]) -> list[Run]:
             notes.append(f"Warning: {log.path} is a copy of {run.path} under another {' and '.join(claims)}. It is left out.")
         elif not log.archived:
             notes.append(f"{log.path} repeats the episodes of {run.path}. It is left out.")
-        archived += log.archived
-    notes += [f"{archived} archived run(s) were already found elsewhere, and count once."] * bool(archived)
+    if archived := sum(log.archived for log in {*logs} - {*kept}):
+        notes.append(f"{archived} archived run(s) were already found elsewhere, and count once.")
     return kept
 
 
-def independent(runs: list[Run], notes: list[str]) -> list[Run]:
+def independent_runs(runs: list[Run], notes: list[str]) -> list[Run]:
     """Of a method's runs that are not independent, the longest: branches of one training, and a seed trained twice."""
     kept: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: (-run.length, -len(run.scores), not run.evaluation, run.started, run.path)):
         others = kept[run.label, run.env]
         if twin := next((other for other in others if _share_episodes(run, other)), None):
             notes.append(
-                f"{run.path} repeats the episodes with which {twin.path} begins, so they are one seed. It is left out."
+                f"{run.path} repeats the episodes that {twin.path} begins with, so they are one seed. It is left out."
             )
-        else:
-            if run.seed is not None and (twin := next((other for other in others if other.seed == run.seed), None)):
-                notes.append(f"Warning: {run.path} and {twin.path} share seed {run.seed}, so they may not be independent.")
-            others.append(run)
+            continue
+        if twin := next((other for other in others if run.seed is not None and other.seed == run.seed), None):
+            notes.append(f"Warning: {run.path} and {twin.path} share seed {run.seed}, so they may not be independent.")
+        others.append(run)
     return [run for group in kept.values() for run in group]
 
 
@@ -223,92 +217,61 @@ def _share_episodes(one: Run, other: Run) -> bool:
 # One training's several logs
 
 
-def _without_evaluation_episodes(logs: list[Run], merged: list[str], notes: list[str]) -> list[Run]:
-    """A monitor on an evaluation's environment writes the same kind of file as one on the training's."""
-    kept = dict.fromkeys(logs)
-    for log in (log for log in logs if log.has_episodes and len(log.times)):
-        if trainings := [run for run in kept if run is not log and _evaluates(log, run)]:
-            run = max(trainings, key=lambda run: (folder_names.lies_beside(log, run), -abs(run.started - log.started)))
-            if run.source != EVALUATIONS:
-                run.eval_curve = run.eval_curve or log.eval_curve or _curve_by_the_clock(log, run)
-            merged.append(f"{log.path} holds the evaluation episodes of {run.path}")
-            del kept[log]
-    trained = {run.label for run in kept if not folder_names.is_only_for_evaluation(run)}
-    for log in [log for log in kept if log.has_episodes and len(log.times) and folder_names.is_only_for_evaluation(log)]:
-        if not log.labelled or log.label in trained:
-            notes.append(
-                f"Warning: {log.path} holds evaluation episodes, by its name, and their training's log is not here. They "
-                "are left out. To score them as training episodes, give the folder as LABEL=PATH."
-            )
-            del kept[log]
-    return list(kept)
-
-
-def _evaluates(log: Run, run: Run) -> bool:
-    if are_evaluations(log.scores, run.evaluations):
-        return True
-    if log.labelled and log.label != run.label:
-        return False
-    is_beside, extra = folder_names.lies_beside(log, run), folder_names.words_beyond(log, run)
-    is_during = _could_be_one(log, run) and _overlap_in_time(log, run)
-    if re.search(rf"\b{EVALUATION_WORD}\b", extra):
-        is_own_name = re.search(EVALUATION_WORD, Path(log.path).name.lower()) or folder_names.is_only_for_evaluation(log)
-        return is_beside or (is_during and bool(is_own_name or folder_names.says_only_evaluation(extra)))
-    # A folder named test may as well hold a trial run.
-    is_sure = is_during or folder_names.lies_in(log, run) or "train" in folder_names.words_beyond(run, log)
-    return bool(re.search(rf"\b({TEST_WORD})\b", extra)) and is_beside and is_sure
-
-
-def _curve_by_the_clock(log: Run, run: Run) -> list[list[float]]:
-    """Episodes between which the training logged nothing are one evaluation, at the last step that it had logged."""
-    steps = np.append(0, run.steps)[np.searchsorted(np.sort(run.times), log.times)]
-    return [[float(step), float(log.scores[steps == step].mean())] for step in np.unique(steps) if len(run.times)]
-
-
-def _best_logs(logs: list[Run], merged: list[str]) -> list[Run]:
+def _best_logs(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]:
     """Of each training, the log with the best source. It takes over the evaluations of the others."""
+    eval_monitors = _evaluation_monitors(logs)
+    ranks = {log: len(_RANKS) if log in eval_monitors else _RANKS[log.source] for log in logs}
     kept: list[Run] = []
-    for log in sorted(logs, key=lambda log: _RANKS[log.source]):
-        better = [run for run in kept if _RANKS[run.source] < _RANKS[log.source] and _could_be_one(log, run)]
-        found = [run for run in better if _belongs_to(log, run)]
-        if not found and log.source == EVALUATIONS and folder_names.is_only_for_evaluation(log):
-            # It names no method, so it is that of the training beside it, if there is only one.
-            found = [run for run in better if Path(log.path).parent in Path(run.path).parents]
-            found *= len(found) == 1
-        if found:
-            run = max(found, key=lambda run: (folder_names.lies_in(log, run), log.label == run.label))
-            run.eval_curve = run.eval_curve or log.evaluations
-            merged.append(f"{log.path} is another log of {run.path}")
+    for log in sorted(logs, key=ranks.__getitem__):
+        if run := _find_training(log, [run for run in kept if ranks[run] < ranks[log] and _could_be_one(log, run)]):
+            run.eval_curve = run.eval_curve or log.evaluations or (_curve_by_the_clock(log, run) if log.has_episodes else [])
+            joins.append(f"{log.path} holds the {'evaluation episodes' if log.has_episodes else 'means'} of {run.path}")
+        elif log in eval_monitors:
+            notes.append(
+                f"Warning: {log.path} holds evaluation episodes, and nothing says of which training. They are left out. "
+                "To score them as training episodes, give the folder as LABEL=PATH."
+            )
         else:
             kept.append(log)
     return kept
 
 
+def _evaluation_monitors(logs: list[Run]) -> set[Run]:
+    """A monitor on an evaluation's environment writes the same kind of file as one on the training's."""
+    monitors = [log for log in logs if log.has_episodes and len(log.times)]
+    trained = {log.label for log in logs if not log.in_eval_folder}
+    curves = [log.evaluations for log in logs if log.evaluations]
+    by_name = {log for log in monitors if log.in_eval_folder and (not log.labelled or log.label in trained)}
+    return by_name | {log for log in monitors if any(are_evaluations(log.scores, curve) for curve in curves)}
+
+
+def _find_training(log: Run, better: list[Run]) -> Run | None:
+    """:param better: The runs that have a better source than ``log``."""
+    if found := [run for run in better if _belongs_to(log, run)]:
+        return max(found, key=lambda run: (training_name(log) == training_name(run), log.label == run.label))
+    # A folder such as logs/eval names no training, so it is that of the one beside it, if there is only one.
+    for run in better if log.in_eval_folder else []:
+        ours, theirs = training_name(log), training_name(run)
+        if theirs[: len(ours)] == ours or (log.has_episodes and ours[: len(theirs)] == theirs):
+            found.append(run)
+    return found[0] if len(found) == 1 else None
+
+
 def _belongs_to(log: Run, run: Run) -> bool:
     if log.label and log.seed is not None and (log.label, log.seed) == (run.label, run.seed):
         return True
-    if log.source == TENSORBOARD:
-        return _opened_with(log, run) or _means_follow(log, run) or _means_follow(log, _since_opening(log, run))
-    # The other files keep no clock, and have their place instead. Means that vary must agree, wherever they lie.
-    if log.source == PROGRESS and run.has_episodes and len(np.unique(log.scores)) > 2:
-        return _means_follow(log, run)
-    if folder_names.lies_beside(log, run) or log.settings.get("folder", 0) == run.settings.get("folder"):
+    # SB3 numbers the event files of every training that has the same name.
+    if training_name(log) == training_name(run) and (log.source != TENSORBOARD or _overlap_in_time(log, run)):
         return True
-    return are_evaluations(log.scores, run.eval_curve) if log.source == EVALUATIONS else _means_follow(log, run)
+    if log.source in (TENSORBOARD, PROGRESS):
+        return _means_agree(log, run)
+    return Path(log.path).absolute().parent == Path(run.path).absolute() or are_evaluations(log.scores, run.evaluations)
 
 
-def _since_opening(log: Run, run: Run) -> Run:
-    """Each ``learn`` of a loop starts its steps and its means afresh, under a monitor that goes on."""
-    count = int(np.searchsorted(np.sort(run.times), log.started))
-    if not 0 < count < len(run.times):
-        return run
-    return dataclasses.replace(run, steps=run.steps[count:] - run.steps[count - 1], scores=run.scores[count:])
-
-
-def _means_follow(log: Run, run: Run) -> bool:
+def _means_agree(log: Run, run: Run) -> bool:
     """Whether the first and the last logged means follow from the run's. With one seed, methods share their warm-up."""
     points = np.sort(np.unique(log.scores[log.steps <= 1.1 * run.length], return_index=True)[1])
-    means, counts = smoothed(run), np.searchsorted(run.steps, log.steps)
+    means, counts = running_mean(run), np.searchsorted(run.steps, log.steps)
 
     def share_found(points: np.ndarray) -> float:
         # A monitor's steps leave out unfinished episodes, and count Atari's no-op starts.
@@ -318,3 +281,25 @@ def _means_follow(log: Run, run: Run) -> bool:
 
     # Episodes that end together may be logged in either order, which matters once some have left the window.
     return len(points) > 2 and share_found(points[:20]) >= 0.8 and share_found(points[-20:]) > 0.6
+
+
+def _curve_by_the_clock(log: Run, run: Run) -> list[list[float]]:
+    """Episodes between which the training logged nothing are one evaluation, at the last step that it had logged."""
+    steps = np.append(0, run.steps)[np.searchsorted(np.sort(run.times), log.times)]
+    return [[float(step), float(log.scores[steps == step].mean())] for step in np.unique(steps) if len(run.times)]
+
+
+def _warn_of_unclear_names(runs: list[Run], notes: list[str]) -> None:
+    """attn_val beside attn may be a method of its own, or its evaluations. It counts as the first."""
+
+    def without_unclear_words(run: Run) -> tuple[str, ...]:
+        return tuple(itertools.filterfalse(_UNCLEAR_WORD.fullmatch, training_name(run)))
+
+    unclear = [run for run in runs if any(map(_UNCLEAR_WORD.fullmatch, words(Path(run.path).name)))]
+    others = {without_unclear_words(run): run for run in runs if run not in unclear}
+    for run in (run for run in unclear if run.has_episodes and not run.archived):
+        if (other := others.get(without_unclear_words(run))) and (not run.labelled or run.label == other.label):
+            notes.append(
+                f"Warning: {run.path} counts as a training. If it holds the evaluations of {other.path}, end its name in "
+                "eval. If not, a LABEL=PATH of its own says so."
+            )

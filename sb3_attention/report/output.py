@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from sb3_attention.errors import InputError
@@ -27,35 +27,39 @@ _MARKS = {
 _SHOWN_FILE = r'(?:^!\[.*\]\(|<figure id="plot-|<a download=")([\w-]+(?:\.(?:png|pdf|svg|tex))?)'
 
 
-def own_files(folder: Path, to_write: Sequence[str]) -> set[Path]:
-    """
-    The files that an earlier report wrote, and that nobody has changed.
-
-    :raises InputError: If another file is in the way.
-    """
+def own_files(folder: Path) -> set[Path]:
+    """The files that an earlier report wrote, and that nobody has changed."""
     present = {path.name: path for path in folder.glob("*") if path.is_file()}
-    if _LIST in present:
-        lines = present[_LIST].read_text(encoding="utf-8", errors="replace").splitlines()
+    texts = {name: present[name].read_text(encoding="utf-8", errors="replace") for name in present.keys() & {_LIST, *_MARKS}}
+    if _LIST in texts:
+        lines = texts[_LIST].splitlines()
         named = present.keys() & {line.partition("  ")[2] for line in lines}
-        ours = {name for name in named if _line(name, present[name].read_bytes()) in lines}
-    else:
-        texts = {name: present[name].read_text(encoding="utf-8", errors="replace") for name in present.keys() & _MARKS}
-        ours = {name for name, text in texts.items() if re.match(_MARKS[name], text)}
-        shown = (re.findall(_SHOWN_FILE, texts[name], re.MULTILINE) for name in ours)
-        ours |= present.keys() & {name if "." in name else f"{name}.png" for names in shown for name in names}
-    if others := [name for name in to_write if name not in ours and (folder / name).exists()]:
-        raise InputError(
-            f"The report would replace {', '.join(others)} in {folder}, which it did not write, or which have been edited. "
-            "Move them, or name another folder with -o."
-        )
-    return {present[name] for name in ours}
+        return {present[name] for name in named if _checksum_line(name, present[name].read_bytes()) in lines}
+    ours = {name for name, text in texts.items() if re.match(_MARKS[name], text)}
+    shown = {name for own in ours for name in re.findall(_SHOWN_FILE, texts[own], re.MULTILINE)}
+    return {present[name] for name in present.keys() & {*ours, *(name if "." in name else f"{name}.png" for name in shown)}}
+
+
+def free_names(folder: Path, names: Iterable[str], old: set[Path], notes: list[str]) -> dict[str, str]:
+    """
+    Where to write each file: under its name, or else beside the user's file that has that name.
+
+    :param old: What :func:`own_files` found.
+    """
+    free = {}
+    for name in names:
+        choices = ("new-" * count + name for count in itertools.count())
+        free[name] = next(choice for choice in choices if folder / choice in old or not (folder / choice).exists())
+        if free[name] != name:
+            notes.append(f"Warning: {folder / name} is yours or has been edited, so it stays. This report's is {free[name]}.")
+    return free
 
 
 def replace_files(folder: Path, old: set[Path], new: Mapping[str, bytes]) -> None:
     """:param old: What :func:`own_files` found."""
-    lines = [_line(name, content) for name, content in new.items()]
+    lines = [_checksum_line(name, content) for name, content in new.items()]
     # Both sets are listed meanwhile, so that an interrupted report can be run again.
-    write_text(folder / _LIST, "\n".join([*lines, *(_line(path.name, path.read_bytes()) for path in old), ""]))
+    write_text(folder / _LIST, "\n".join([*lines, *(_checksum_line(path.name, path.read_bytes()) for path in old), ""]))
     for name, content in new.items():
         with atomic(folder / name) as partial:
             partial.write_bytes(content)
@@ -64,7 +68,7 @@ def replace_files(folder: Path, old: set[Path], new: Mapping[str, bytes]) -> Non
     write_text(folder / _LIST, "\n".join([*lines, ""]))
 
 
-def _line(name: str, content: bytes) -> str:
+def _checksum_line(name: str, content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()}  {name}"
 
 
@@ -73,7 +77,7 @@ def replace_archive(path: Path, runs: Sequence[Run], notes: list[str]) -> None:
     labels = {part: run.label for run in sorted(runs, key=lambda run: -len(run.parts)) for part in run.parts}
     logged = sorted(labels, key=lambda run: (labels[run], run.env, run.seed or 0, run.started, run.path))
     with atomic(path) as partial:
-        write_archive(partial, [(run, labels[run]) for run in logged])
+        write_archive(partial, {run: labels[run] for run in logged})
         if path.exists() and not filecmp.cmp(path, partial, shallow=False) and (reason := _why_keep(path, logged)):
             names = (path.with_name(f"earlier-{number}.csv.gz") for number in itertools.count(1))
             with atomic(kept := next(name for name in names if not name.exists())) as copy:
@@ -86,16 +90,16 @@ def _why_keep(path: Path, new: list[Run]) -> str:
         runs = read_archive(path)
     except InputError:
         return "cannot be read"
-    gone = [run for run in runs if not any(_holds(other, run) for other in new) and not _is_still_logged(run)]
+    gone = [run for run in runs if not any(_contains(other, run) for other in new) and not _is_still_logged(run)]
     return f"held {len(gone)} run(s) whose logs are gone" if gone else ""
 
 
-def _holds(run: Run, other: Run) -> bool:
+def _contains(run: Run, other: Run) -> bool:
     return len(run.scores) >= len(other.scores) and is_copy(run, other) and same_scores(run, other)
 
 
 def _is_still_logged(run: Run) -> bool:
     try:
-        return _holds(read_run(Path(run.path), [], run.env), run)
+        return _contains(read_run(Path(run.path), [], run.env), run)
     except (InputError, OSError):
         return False

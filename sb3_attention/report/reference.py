@@ -1,12 +1,12 @@
 """Published figures. data/README.md names their sources."""
 
-import csv
 import functools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sb3_attention.runs.atari import game_of
 
@@ -33,27 +33,29 @@ PAPERS = {
 }
 
 
-def short(env: str) -> str:
+def short_env(env: str) -> str:
+    """An environment as tables show it."""
     return env.removesuffix("NoFrameskip-v4")
 
 
-def listed(envs: Iterable[str]) -> str:
-    return ", ".join(map(short, envs))
+def list_envs(envs: Iterable[str]) -> str:
+    return ", ".join(map(short_env, envs))
 
 
 @functools.cache
-def rows(name: str) -> list[dict[str, str]]:
-    with (Path(__file__).parent / "data" / f"{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+def published_table(name: str) -> dict[Any, dict[str, Any]]:
+    """A file of data/, by game, or for the zoo by algorithm and environment."""
+    index = ["algo", "env"] if name == "zoo" else "game"
+    return pd.read_csv(Path(__file__).parent / "data" / f"{name}.csv", index_col=index).to_dict("index")
 
 
 def paper_scores(name: str) -> Scores:
     """Each score is the paper's mean of three seeds, which it does not give singly."""
-    labels = [column for column in rows(name)[0] if column != "game"]
-    return {label: {f"{row['game']}NoFrameskip-v4": np.array([float(row[label])]) for row in rows(name)} for label in labels}
+    table = pd.DataFrame(published_table(name), dtype=float).add_suffix("NoFrameskip-v4")
+    return {label: {env: np.array([score]) for env, score in row.items()} for label, row in table.iterrows()}
 
 
 def human_normalised(env: str, scores: np.ndarray) -> np.ndarray | None:
     """0 is random play and 1 is a human's. ``None`` for an environment without reference scores."""
-    row = next((row for row in rows("human-random") if row["game"] == game_of(env)), None)
-    return None if row is None else (scores - float(row["random"])) / (float(row["human"]) - float(row["random"]))
+    row = published_table("human-random").get(game_of(env))
+    return None if row is None else (scores - row["random"]) / (row["human"] - row["random"])

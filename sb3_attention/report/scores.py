@@ -1,11 +1,11 @@
 """The papers' scores of a run, and the step at which runs are compared."""
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from sb3_attention.report.labels import group_by
 from sb3_attention.runs.run import Run
 
 WINDOW = 100
@@ -27,27 +27,27 @@ def _window(run: Run) -> int:
     return WINDOW if run.has_episodes else 1
 
 
-def smoothed(run: Run, count: int | None = None) -> np.ndarray:
-    """After each episode, or each of the first ``count``, the mean of the last 100, or of all so far."""
+def running_mean(run: Run) -> np.ndarray:
+    """After each episode, the mean of the last 100, or of all so far."""
     if not run.has_episodes:
-        return run.scores[:count]
-    sums = np.concatenate([[0.0], run.scores[:count].cumsum()])
+        return run.scores
+    sums = np.concatenate([[0.0], run.scores.cumsum()])
     ends = np.arange(1, len(sums))
     starts = (ends - WINDOW).clip(0)
     return (sums[ends] - sums[starts]) / (ends - starts)
 
 
 def curves(runs: Sequence[Run], steps: np.ndarray) -> np.ndarray:
-    """[runs, steps]: each run's smoothed score as it stood at these steps, none of which precedes its first episode."""
-    return np.stack([smoothed(run)[np.searchsorted(run.steps, steps, side="right") - 1] for run in runs])
+    """[runs, steps]: each run's running mean as it stood at these steps, none of which precedes its first episode."""
+    return np.stack([running_mean(run)[np.searchsorted(run.steps, steps, side="right") - 1] for run in runs])
 
 
 def at_peak(runs: Sequence[Run]) -> np.ndarray:
-    """Each run's smoothed score where their mean is highest. Only full windows count, or one lucky game would win."""
+    """Each run's running mean where their mean is highest. Only full windows count, or one lucky game would win."""
     start = max(run.steps[min(_window(run), len(run.steps)) - 1] for run in runs)
     # The sum of the curves, from its changes. Every run's value at every run's steps would take gigabytes.
     steps, which = np.unique(np.concatenate([run.steps for run in runs]), return_inverse=True)
-    changes = np.concatenate([np.diff(smoothed(run), prepend=0) for run in runs])
+    changes = np.concatenate([np.diff(running_mean(run), prepend=0) for run in runs])
     total = np.bincount(which, changes).cumsum()[steps >= start]
     # The first of equal peaks, whatever the rounding.
     peak = np.argmax(total >= total.max() - 1e-10 * np.abs(total).max())
@@ -60,14 +60,10 @@ def at_common_step(runs: Sequence[Run], steps: int | None, notes: list[str]) -> 
 
     :return: The runs that can be compared, and each environment's step.
     """
-    by_env = defaultdict(list)
-    for run in runs:
-        if steps and run.length < SAME_LENGTH * steps:
-            notes.append(f"{run.path} ends at step {run.length:,}, before {steps:,}. It is left out.")
-        else:
-            by_env[run.env].append(run)
+    too_short = [run for run in runs if steps and run.length < SAME_LENGTH * steps]
+    notes += [f"{run.path} ends at step {run.length:,}, before {steps:,}. It is left out." for run in too_short]
     kept, common = [], {}
-    for env, group in by_env.items():
+    for env, group in group_by((run for run in runs if run not in too_short), lambda run: run.env).items():
         shortest, longest = min(group, key=lambda run: run.length), max(run.length for run in group)
         step, unequal = steps or shortest.length, shortest.length < SAME_LENGTH * longest
         if unequal and not steps:
@@ -76,28 +72,24 @@ def at_common_step(runs: Sequence[Run], steps: int | None, notes: list[str]) -> 
                 f"where {shortest.path} ends. --steps sets another."
             )
         for run in group:
-            count = (
-                int(np.searchsorted(run.steps, step, side="right"))
-                if steps or SAME_LENGTH * run.length > step
-                else len(run.steps)
-            )
-            if count:
-                kept.append(dataclasses.replace(run, steps=run.steps[:count], scores=run.scores[:count]))
-                common[env] = step
-                if len(run.parts) > 1 and count <= len(run.scores) - len(run.parts[-1].scores):
-                    notes.append(
-                        f"Warning: at step {step:,}, {run.path} has only its parent's episodes. --steps sets a later one."
-                    )
-            else:
+            is_cut = steps or SAME_LENGTH * run.length > step
+            count = int(np.searchsorted(run.steps, step, side="right")) if is_cut else len(run.steps)
+            if not count:
                 lack = "finishes no episode" if run.has_episodes else "logs no score"
                 notes.append(f"{run.path} {lack} by step {step:,}. It is left out.")
+                continue
+            kept.append(dataclasses.replace(run, steps=run.steps[:count], scores=run.scores[:count]))
+            common[env] = step
+            if count <= len(run.scores) - len(run.parts[-1].scores):
+                notes.append(
+                    f"Warning: at step {step:,}, {run.path} has only its parent's episodes. --steps sets a later one."
+                )
     if early := [run for run in kept if not run.has_episodes and run.steps[-1] < SAME_LENGTH * common[run.env]]:
         notes.append(
             f"{len(early)} run(s) logged no score at the step of the comparison, so an earlier one counts: "
             f"for {early[0].path}, that of step {early[0].steps[-1]:,}."
         )
     if few := [run for run in kept if len(run.scores) < _window(run)]:
-        notes.append(
-            f"{len(few)} run(s), such as {few[0].path}, have fewer than {WINDOW} episodes. Their scores use all they have."
-        )
+        example = f"{len(few)} run(s), such as {few[0].path},"
+        notes.append(f"{example} have fewer than {WINDOW} episodes. Their scores use all they have.")
     return kept, common

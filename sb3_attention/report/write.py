@@ -10,15 +10,15 @@ import pandas as pd
 from sb3_attention.errors import InputError
 from sb3_attention.registry import PUBLISHED, normalise_name
 from sb3_attention.report import scores
-from sb3_attention.report.collect import collect
+from sb3_attention.report.collect import collect_runs
 from sb3_attention.report.document import Figure, Section, Table, to_html, to_markdown
-from sb3_attention.report.identity import find_parent, independent
+from sb3_attention.report.identity import independent_runs
 from sb3_attention.report.labels import label_methods
 from sb3_attention.report.measured import Measured
-from sb3_attention.report.output import own_files, replace_archive, replace_files
+from sb3_attention.report.output import free_names, own_files, replace_archive, replace_files
 from sb3_attention.report.published import published_section
 from sb3_attention.runs.archive import ARCHIVE
-from sb3_attention.runs.cells import csv_line
+from sb3_attention.runs.csv_format import csv_line
 from sb3_attention.runs.history import with_histories
 from sb3_attention.runs.run import Run
 
@@ -40,7 +40,7 @@ def read_runs(
     Each of the report's notes is issued as a :class:`ReportWarning`. The arguments are :func:`write_report`'s.
     """
     notes: list[str] = []
-    measured = _measure(collect(_listed(sources), notes, None, _listed(env), label), baseline, steps, notes)[1]
+    _, measured = _measure(collect_runs(_as_list(sources), notes, None, _as_list(env), label), baseline, steps, notes)
     for note in dict.fromkeys([*notes, *measured.cautions()]):
         warnings.warn(note.removeprefix("Warning: "), ReportWarning, stacklevel=2)
     table = pd.DataFrame(map(_row, measured.runs), columns=HEADER.split(","))
@@ -61,15 +61,15 @@ def write_report(
     Write ``report.html``, ``report.md``, ``runs.csv``, ``episodes.csv.gz``, and each table and plot. Returns the sections.
 
     :param sources: A folder of logs or an archive, or several. Each is ``PATH`` or ``LABEL=PATH``.
-    :param output: The report's folder. An earlier report's files go. Any other file that is in the way is an error.
+    :param output: The report's folder. An earlier report's files go. Yours stay, and ours is then named ``new-NAME``.
     :param baseline: The label that the others are compared with.
     :param published: Any of ``"asf"``, ``"self-attention"`` and ``"zoo"``.
     :param steps: The step at which to score the runs.
     :param env: The environment of runs whose files do not name it, as ``ID`` or ``ID=PATH``, or several.
     :param label: The method of runs that have no records, in place of their folders' names.
     """
-    paths, output = _listed(sources), Path(output).expanduser()
-    published = list(dict.fromkeys(map(normalise_name, _listed(published))))
+    paths, output = _as_list(sources), Path(output).expanduser()
+    published = list(dict.fromkeys(map(normalise_name, _as_list(published))))
     if unknown := [name for name in published if name not in PUBLISHED]:
         raise InputError(f"There are no published figures named {unknown[0]!r}. Choose from: {', '.join(PUBLISHED)}.")
     if output.exists() and not output.is_dir():
@@ -78,14 +78,15 @@ def write_report(
     runs: list[Run] = []
     measured, sections, files = None, [], {}
     if paths or not published:
-        logged = collect(paths, notes, (output / ARCHIVE).resolve(), _listed(env), label)
+        logged = collect_runs(paths, notes, (output / ARCHIVE).resolve(), _as_list(env), label)
         runs, measured = _measure(logged, baseline, steps, notes)
         sections = measured.sections()
         files["runs.csv"] = "\n".join([HEADER, *(csv_line(_row(run)) for run in measured.runs), ""]).encode(errors="replace")
     papers = [published_section(name, measured) for name in published]
     for block in (block for section in sections + papers for block in section.blocks if isinstance(block, Figure | Table)):
         files |= {f"{block.name}.{suffix}": content for suffix, content in block.files.items()}
-    old = own_files(output, [*files, "report.md", "report.html"])
+    old = own_files(output)
+    names = free_names(output, [*files, "report.md", "report.html"], old, notes)
     if runs:
         replace_archive(output / ARCHIVE, runs, notes)
     if notes:
@@ -96,11 +97,11 @@ def write_report(
     title = measured.title() if measured else "Published results"
     for name, render in (("report.md", to_markdown), ("report.html", to_html)):
         files[name] = render(title, sections).encode(errors="replace")
-    replace_files(output, old, files)
+    replace_files(output, old, {names[name]: content for name, content in files.items()})
     return sections
 
 
-def _listed(paths: Paths) -> list[str]:
+def _as_list(paths: Paths) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
@@ -108,21 +109,16 @@ def _measure(logged: list[Run], baseline: str | None, steps: int | None, notes: 
     """Every run, labelled and joined to its parents, and the comparison of those that count."""
     if steps is not None and not steps == int(steps) > 0:
         raise InputError(f"steps must be a whole number above zero, not {steps!r}.")
-    runs = with_histories(logged, {run: find_parent(run, logged, notes) for run in logged if run.parent}, notes)
+    runs = with_histories(logged, notes)
     label_methods(runs, notes)
-    compared, common = scores.at_common_step(independent(runs, notes), steps and int(steps), notes)
+    compared, common = scores.at_common_step(independent_runs(runs, notes), steps and int(steps), notes)
     if not compared:
         raise InputError("\n".join(["There is no run to report on.", *list(dict.fromkeys(notes))[:20]]))
     return runs, Measured(compared, common, baseline, notes)
 
 
 def _row(run: Run) -> list[object]:
-    figures = [
-        scores.final_score(run),
-        scores.learning_speed(run),
-        float(scores.at_peak([run])[0]),
-        run.evaluation.get("mean"),
-    ]
+    figures = scores.final_score(run), scores.learning_speed(run), float(scores.at_peak([run])[0]), run.evaluation.get("mean")
     rounded = [None if figure is None else round(figure, 6) for figure in figures]
     episodes = len(run.scores) if run.has_episodes else None
     return [run.label, run.env, run.algo, run.policy, run.seed, int(run.steps[-1]), episodes, *rounded, run.path, run.source]

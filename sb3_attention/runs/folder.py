@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from sb3_attention.bounded_yaml import load_yaml
-from sb3_attention.errors import InputError
+from sb3_attention.runs.errors import reading
 
 # What SB3's EvalCallback and its CSV logger write.
 EVALUATIONS_FILE, PROGRESS_FILE = "evaluations.npz", "progress.csv"
@@ -46,12 +46,10 @@ def read_record(path: Path, loader: type[Any] = _InertLoader) -> dict[str, Any]:
     """``args.yml`` or ``config.yml``. A missing file is an empty record. The default loader runs nothing."""
     if not path.exists():
         return {}
-    try:
+    with reading(path):
         record = load_yaml(path, loader, MAX_RECORD_BYTES, MAX_RECORD_VALUES)
         if not isinstance(record, dict):
             raise ValueError("it holds no settings")
-    except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
     return record
 
 
@@ -111,12 +109,12 @@ def is_log_file(name: str) -> bool:
     return is_monitor_file(name) or is_event_file(name) or name in (EVALUATIONS_FILE, PROGRESS_FILE)
 
 
-def find_run_folders(root: Path, counts: Callable[[str], bool] = is_monitor_file) -> Iterator[Path]:
-    """Every folder at or under ``root`` with a file that counts, or a zoo run's records. Hidden folders are left out."""
+def find_run_folders(root: Path, is_wanted: Callable[[str], bool] = is_monitor_file) -> Iterator[Path]:
+    """Every folder at or under ``root`` with a wanted file, or a zoo run's records. Hidden folders are left out."""
     seen = set()
     for folder, subfolders, files in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         subfolders[:] = [] if real in seen else sorted(name for name in subfolders if not name.startswith("."))
-        if real not in seen and (any(map(counts, files)) or _records(Path(folder))):
+        if real not in seen and (any(map(is_wanted, files)) or _records(Path(folder))):
             yield Path(folder)
         seen.add(real)

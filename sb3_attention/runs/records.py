@@ -8,8 +8,8 @@ from typing import Any
 from sb3_attention.registry import NETWORKS, is_dotted, is_users, name_network, network_of_class, short_name
 from sb3_attention.runs.atari import atari_wrapper_kwargs, game_of
 from sb3_attention.runs.folder import RunFolder
+from sb3_attention.runs.run import UNKNOWN
 
-UNKNOWN = "unknown"
 LINEAR_SCHEDULE = r"lin(?:ear)?_"
 _BUILT_IN_EXTRACTORS = ("NatureCNN", "FlattenExtractor", "CombinedExtractor", "TunedCNN", "TunedCombinedExtractor")
 
@@ -42,10 +42,8 @@ def policy_of(folder: RunFolder, env: str) -> str:
     if gate != "queries" and (per_action := _argument("per_action", kwargs)) in ("True", "False"):
         gate = gate and ("action" if per_action == "True" else "state")
     extractor = _argument("features_extractor_class", kwargs) or short_name(named)
-    if extractor == "SelfAttentionCNN":
-        return name_network(variant or "san", gate)
-    is_built_in = extractor in (short_name(named), *_BUILT_IN_EXTRACTORS)
-    return name_network(variant if is_built_in else extractor, gate)
+    torsos = dict.fromkeys([short_name(named), *_BUILT_IN_EXTRACTORS], variant) | {"SelfAttentionCNN": variant or "san"}
+    return name_network(torsos.get(extractor, extractor), gate)
 
 
 def _argument(name: str, kwargs: str) -> str | None:
@@ -95,11 +93,6 @@ def settings_of(folder: RunFolder) -> dict[str, Any]:
     }
     # Through JSON, so that a run compares equal to itself from an archive.
     return json.loads(json.dumps(settings | {key: value for key, value in extra.items() if value}, default=str))
-
-
-def written_at(folder: RunFolder) -> list[str]:
-    logs = folder.args.get("log_folder")
-    return [f"{logs}/{folder.args.get('algo')}/{folder.path.resolve().name}"] if logs else []
 
 
 def parent_of(folder: RunFolder) -> dict[str, Any]:

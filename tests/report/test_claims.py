@@ -99,7 +99,7 @@ def test_a_run_that_lost_its_replay_buffer_is_marked():
 def seeds_of(count, episodes):
     random = np.random.default_rng(0)
     logged = [(random.integers(1, 9, episodes).cumsum(), random.normal(size=episodes)) for _ in range(count)]
-    return [Run("", "", "", "", None, "", steps, values, int(steps[-1])) for steps, values in logged]
+    return [Run("", steps, values, int(steps[-1])) for steps, values in logged]
 
 
 def test_the_peak_is_the_highest_of_all_steps():

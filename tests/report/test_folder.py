@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import ROOT, refusal
+from sb3_attention.report import write_report
+from tests.commands import ROOT
 from tests.report.logs import report, write_run
 
 OUT = Path("out")
@@ -33,13 +34,19 @@ def test_a_smaller_report_leaves_nothing_of_the_first_but_the_users_files_and_th
     assert set(contents(OUT)) == {*contents(Path("fresh")), "wins-for-the-paper.tex", "improvements.tex", "episodes.csv.gz"}
 
 
-@pytest.mark.parametrize("name", ["report.md", "report.html", "runs.csv", "curves.png", "wins.tex"])
 @pytest.mark.parametrize("after_a_report", [False, True])
-def test_a_users_file_is_not_replaced(name, after_a_report):
+def test_a_users_files_stay_and_ours_go_beside_them(after_a_report):
+    names = ["report.md", "report.html", "runs.csv", "curves.png", "wins.tex", "new-wins.tex"]
     report(OUT, "logs/asf") if after_a_report else OUT.mkdir()
-    (OUT / name).write_text("# My notes\n")
-    before = contents(OUT)
-    assert name in refusal("report", "logs", "-o", OUT) and contents(OUT) == before
+    for name in names:
+        (OUT / name).write_text("# My notes\n")
+    report(Path("fresh"), "logs")
+    for _ in range(2):
+        write_report("logs", OUT)
+        assert {contents(OUT)[name] for name in names} == {b"# My notes\n"}
+        assert set(contents(OUT)) == {*contents(Path("fresh")), *names, *(f"new-{name}" for name in names)}
+    assert contents(OUT)["new-runs.csv"] == contents(Path("fresh"))["runs.csv"]
+    assert "This report's is new-new-wins.tex" in (OUT / "new-report.md").read_text()
 
 
 def test_a_report_without_a_list_of_its_files_is_replaced_too():

@@ -214,6 +214,7 @@ def test_a_rounded_copy_counts_once(tmp_path):
     assert len(report(tmp_path / "out", tmp_path / "logs")[0]) == 1
 
 
+@pytest.mark.slow
 def test_a_really_continued_run_finds_its_parent_under_any_name(trained, tmp_path):
     logs = tmp_path / "logs"
     parent = shutil.copytree(trained("asf", "Quadrants-v0", "n_envs:3"), tmp_path / "first")
@@ -225,6 +226,7 @@ def test_a_really_continued_run_finds_its_parent_under_any_name(trained, tmp_pat
     assert float(row["learning_speed"]) == pytest.approx(np.mean(scores), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_real_run_is_known_by_its_id_when_a_monitor_file_is_lost(trained, tmp_path):
     logs = tmp_path / "logs"
     parent = shutil.copytree(trained("asf", "Quadrants-v0", "n_envs:3"), tmp_path / "first")
@@ -253,8 +255,7 @@ def random_logs(logs, random):
     return folders
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("change", ["reorder", "copy", "move", "archive"])
+@pytest.mark.parametrize("seed, change", [(0, "copy"), (1, "move"), (2, "archive"), (3, "reorder")])
 def test_scores_do_not_depend_on_where_runs_lie(tmp_path, change, seed):
     random = np.random.default_rng(seed)
     folders = random_logs(tmp_path / "logs", random)

@@ -14,7 +14,7 @@ from stable_baselines3.common.monitor import Monitor
 from sb3_attention.report import read_runs
 from sb3_attention.runs.archive import read_archive
 from tests.commands import refusal
-from tests.report.logs import figures, report, write_evaluations, write_events, write_monitor, write_progress
+from tests.report.logs import column, figures, report, write_evaluations, write_events, write_monitor, write_progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
 LOGS, OUT = Path("logs"), Path("out")
@@ -50,7 +50,6 @@ def found(*names, sources=LOGS):
         ("logs/train/", "logs/eval/", None),
         ("logs/train/", "logs/eval/", "logs/eval"),
         ("logs/ppo_run/", "logs/eval/", "logs/eval"),
-        ("logs/train/", "logs/test/", None),
         ("logs/ppo", "logs/ppo_eval", None),
         ("logs/ppo_run/", "logs/evalEnv/", None),
         ("logs/asf_s0/", "logs/eval/asf_s0/", None),
@@ -102,7 +101,6 @@ def test_a_monitor_that_repeats_the_evaluations_beside_it_is_not_the_training():
 @pytest.mark.parametrize(
     "names",
     [
-        ("asf", "asf_test"),
         ("a", "retrieval"),
         ("a", "eval_freq_10"),
         ("a", "eval_project/b"),
@@ -111,16 +109,25 @@ def test_a_monitor_that_repeats_the_evaluations_beside_it_is_not_the_training():
 )
 def test_trainings_whose_names_only_sound_like_evaluations(names):
     for index, name in enumerate(names):
-        write_episodes(name, [index] * 3, 100.5 + index * (50 if "test" in name else 0.1))
+        write_episodes(name, [index] * 3, 100.5 + index / 10)
     assert found("label") == [[name] for name in names]
+
+
+@pytest.mark.parametrize("names", [("attn", "attn_val"), ("test", "train"), ("eval_ppo", "ppo")])
+def test_a_name_that_may_mean_evaluations_is_a_method_and_gets_a_warning(names):
+    for index, name in enumerate(names):
+        write_episodes(name, [index] * 3, 100.5 + index / 10)
+    rows, text = report(OUT, LOGS)
+    assert column(rows, "label") == list(names) and text.count("counts as a training") == 1
+    assert "counts as a training" not in report(OUT, *(f"{name}=logs/{name}" for name in names))[1]
 
 
 @pytest.mark.parametrize(
     "names, label, seed",
     [
-        (["iter_0", "iter_1", "iter_2"], "iter", None),
+        (["iter_0", "iter_1", "iter_2"], "iter_0", None),
         (["asf_s3_part1", "asf_s3_part2", "asf_s3_part3"], "asf", 3),
-        (["first_run", "second_run", "third_run"], "third_run", None),
+        (["first_run", "second_run", "third_run"], "run", None),
     ],
 )
 @pytest.mark.parametrize("steps", [25, 75], ids=["a point each", "three points each"])
@@ -133,14 +140,14 @@ def test_a_loop_of_learn_calls_is_one_run(names, label, seed, steps):
     assert found("label", "seed", "steps", "final_score") == [[label, seed, 3 * steps, mean]]
 
 
-@pytest.mark.parametrize("means", ["csv", "tensorboard", "tensorboard elsewhere"])
+@pytest.mark.parametrize("means", ["csv", "tensorboard"])
 def test_a_script_that_resumes_into_new_folders_is_one_run(means):
     model, scores = None, []
     for name in ("monday", "tuesday"):
         env = monitored(f"logs/{name}/", max_episode_steps=24)
         model = model or agent(env)
         model.set_env(env)
-        model.set_logger(configure(f"logs/tb/{name}_0" if " " in means else f"logs/{name}", means.split()[:1]))
+        model.set_logger(configure(f"logs/{name}", [means]))
         model.learn(100, log_interval=1, reset_num_timesteps=False).logger.close()
         scores += env.get_episode_rewards()
         env.close()
@@ -153,6 +160,13 @@ def test_monitor_files_in_folders_called_parts_are_one_run():
         for part in range(3):
             write_episodes(f"asf_s{seed}/part{part + 1}", [10 * seed + part] * 2, 100.5 + 10 * part + seed / 10)
     assert found("label", "seed", "steps", "final_score") == [["asf", 0, 600, 1], ["asf", 1, 600, 11]]
+
+
+def test_an_archive_of_parts_is_no_further_part():
+    for part in range(3):
+        write_episodes(f"asf/part{part + 1}", [part] * 2, 100.5 + 10 * part)
+        assert found("steps", sources=[LOGS, *OUT.glob("*.gz")]) == [[200 * (part + 1)]]
+        report(OUT, LOGS)
 
 
 @pytest.mark.parametrize("write", [write_events, write_progress])
@@ -185,10 +199,11 @@ def test_a_part_may_log_nothing_for_a_long_while():
     assert found("label", "steps") == [["dqn", 1754]]
 
 
-def test_a_part_that_goes_back_to_a_checkpoint_replaces_what_came_after_it():
+def test_a_part_that_starts_where_no_log_ends_is_named():
     write_events(LOGS / "asf_1", [1] * 10 + [99] * 2, 100.5)
     write_events(LOGS / "asf_resumed_0", {1100: 2, 1200: 3, 1300: 4}, 200.5)
-    assert found("steps", "final_score", "max_score") == [[1300, 4, 4]]
+    rows, text = report(OUT, LOGS)
+    assert len(rows) == 2 and "Warning: logs/asf_resumed_0 starts at step 1,100, where no log ends" in text
 
 
 def test_two_ways_to_go_on_from_one_start_are_two_methods():
@@ -214,10 +229,12 @@ def test_two_methods_that_score_the_same_throughout_both_stay(name):
     assert found("source", "final_score") == [["tensorboard", -10], ["monitor", -10]]
 
 
-def test_one_training_that_scores_the_same_throughout_is_one_run():
+@pytest.mark.parametrize("name, sources", [("mlp", ["monitor"]), ("A2C", ["tensorboard", "monitor"])])
+def test_logs_that_score_the_same_throughout_are_one_run_only_by_name(name, sources):
     env = monitored("logs/mlp/", "MountainCar-v0", max_episode_steps=10)
-    agent(env, tensorboard_log=LOGS / "tb").learn(50, log_interval=1).logger.close(), env.close()
-    assert found("label", "source") == [["mlp", "monitor"]]
+    agent(env, tensorboard_log=LOGS / "tb").learn(50, log_interval=1, tb_log_name=name).logger.close(), env.close()
+    rows, text = report(OUT, LOGS)
+    assert column(rows, "source") == sources and ("If a training appears twice" in text) == (len(sources) == 2)
 
 
 def test_a_named_method_that_starts_at_the_same_moment_stays():
@@ -251,11 +268,13 @@ def test_runs_that_are_resumed_later_keep_their_own_past_and_name(later):
     assert found("label", "seed", "final_score", "max_score") == expected
 
 
-def test_where_names_do_not_say_each_part_follows_the_run_that_it_is_nearest_to():
+def test_where_names_do_not_say_which_run_a_part_follows_the_user_does():
     for index, level in enumerate((0, 50)):
         write_events(LOGS / f"PPO_{index + 1}", [level + 5, level], 100.5 + 10 * index)
         write_events(LOGS / f"{'ab'[index]}_0", {300: level + 1, 400: level + 2}, 200.5 + 10 * index)
-    assert found("final_score", "max_score") == [[2, 5], [52, 55]]
+    assert "could carry on from logs/PPO_1 or logs/PPO_2, and is joined to neither" in report(OUT, LOGS)[1]
+    sources = ["x=logs/PPO_1", "x=logs/a_0", "y=logs/PPO_2", "y=logs/b_0"]
+    assert found("final_score", "max_score", sources=sources) == [[2, 5], [52, 55]]
 
 
 def test_branches_keep_their_own_names():

@@ -86,7 +86,7 @@ LABELS = ["=1+1", "<img src=x onerror=boom()>", r"$\nope$ | *é* [a](b)", "_hidd
 
 
 @pytest.fixture
-def labelled(tmp_path):
+def labelled(tmp_path, without_plots):
     sources = [f"{label}={write_run(tmp_path / 'logs', [index], env=PONG, seed=index)}" for index, label in enumerate(LABELS)]
     cli("report", *sources, "-o", tmp_path / "out")
     return tmp_path / "out"
@@ -109,7 +109,8 @@ def test_a_policy_keeps_its_colour():
     assert few["x"] == many["c"] != many["d"] and many["c"]["color"] == many["d"]["color"] != many["a"]["color"]
 
 
-def test_evaluate_follows_the_zoos_benchmark(trained, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_evaluate_follows_the_zoos_benchmark(trained, tmp_path, monkeypatch, without_plots):
     logs = tmp_path / "logs"
     run = shutil.copytree(trained("asf", "CartPole-v1", "normalize:True"), logs / "ppo/CartPole-v1_1")
     assert "finished no episode" in refusal("evaluate", run, "--steps", 2)

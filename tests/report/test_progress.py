@@ -12,9 +12,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
 
-from sb3_attention.errors import InputError
 from sb3_attention.report import read_runs
 from sb3_attention.runs.reading import read_run
+from tests.commands import refusal
 from tests.report.logs import report, write_evaluations, write_monitor, write_progress
 from tests.report.test_resaved import resaved
 
@@ -92,7 +92,7 @@ def test_after_a_spreadsheet(logged, tmp_path, change):
     [
         (lambda text: text.replace(",200", ',"2,000"'), "line 3 has '2,000'"),
         (lambda text: text.replace(",200", ",2.048"), "line 3 has '2.048'"),
-        (lambda text: text.partition("\n")[0] + "\n", "no rows"),
+        (lambda text: text.partition("\n")[0] + "\n", "no rollout/ep_rew_mean"),
         (lambda text: text + "7,9.5,100\n", "start again"),
         (lambda text: text.replace("time/total_timesteps", "steps"), "time/total_timesteps"),
     ],
@@ -100,8 +100,7 @@ def test_after_a_spreadsheet(logged, tmp_path, change):
 def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, change, cause):
     path = write_progress(tmp_path, [1.5, 2.5, 3.5])
     path.write_text(change(path.read_text()))
-    with pytest.raises(InputError, match=cause):
-        read_run(tmp_path, [])
+    assert cause in refusal("report", tmp_path, "-o", tmp_path / "out")
 
 
 def test_it_takes_nothing_from_the_logs_beside_it(tmp_path):

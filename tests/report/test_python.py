@@ -72,12 +72,12 @@ def test_refusals(arguments, message):
 
 
 @pytest.mark.slow
-def test_imports_stay_light():
+def test_the_command_never_imports_torch():
     code = """
 import sys, sb3_attention.cli.report
 assert "pandas" not in sys.modules
-from sb3_attention.report import read_runs, write_report
-write_report("logs")
+from sb3_attention.report import read_runs
+sb3_attention.cli.main(["report", "logs", "--published", "zoo"])
 print(len(read_runs("logs")), "torch" in sys.modules)
 """
-    assert python("-c", code).stdout == "2 False\n" and Path("report/report.html").exists()
+    assert python("-c", code).stdout.endswith("\n2 False\n") and Path("report/report.html").exists()

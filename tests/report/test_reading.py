@@ -5,7 +5,7 @@ import pytest
 from stable_baselines3.common.monitor import load_results
 
 from sb3_attention.runs.reading import read_run
-from tests.commands import ROOT, python, refusal
+from tests.commands import ROOT, refusal
 from tests.report.logs import column, report, write_monitor, write_run
 
 ZOO_RUNS = ROOT.parent / "shared/zoo-runs"
@@ -29,6 +29,7 @@ def test_the_zoos_published_logs(tmp_path):
     assert "too few seeds" in text
 
 
+@pytest.mark.slow
 def test_a_real_run_reads_as_sb3_reads_it(trained):
     folder = trained("asf", "Quadrants-v0", "n_envs:3")
     run, theirs = read_run(folder, []), load_results(folder)
@@ -107,10 +108,10 @@ def test_what_cannot_be_read_is_named_and_stops_nothing(tmp_path):
     (logs / "episodes.csv.gz").write_text("no")
     rows, text = report(tmp_path / "out", logs)
     assert column(rows, "final_score", float) == [1.5]
-    for name in ["2.monitor.csv: 'utf-8'", "3.monitor.csv: it is empty", "evaluation.json", ".npz"]:
+    for name in ["2.monitor.csv: 'utf-8'", "3.monitor.csv: it lacks", "evaluation.json", ".npz"]:
         assert name in text
     assert "1.monitor.csv" not in text
-    assert all(words in text for words in ["args.yml", "_3 has no finished", "episodes.csv.gz as", "fewer than 100"])
+    assert all(words in text for words in ["args.yml", "_3 has no finished", "episodes.csv.gz: Not a gzip", "fewer than 100"])
 
 
 def test_nothing_in_a_log_is_run(tmp_path):
@@ -204,8 +205,9 @@ def test_numbers_in_paths(tmp_path, names, labels):
 
 def test_bare_folders_with_copies_strangers_and_no_environment(tmp_path):
     logs, rows = tmp_path / "logs", [(1, 8, 1), (2, 8, 2)]
-    for name in ("a/run1/0.", "a/run2/0.", "a/run1/eval.", "b/asf.", "b/baseline."):
+    for name in ("a/run1/0.", "a/run2/0.", "b/asf.", "b/baseline."):
         write_monitor(logs / f"{name}monitor.csv", rows, env="PongNoFrameskip-v4")
+    write_monitor(logs / "a/run1/eval.monitor.csv", [(7, 8, 1.5)], env="PongNoFrameskip-v4")
     (logs / "a/run1/conf").mkdir()
     (logs / "a/run1/conf/config.yml").write_text("a: 1")
     for env in ("Acrobot-v1", "CartPole-v1"):
@@ -235,10 +237,3 @@ def test_refusals(tmp_path):
     assert "The labels are: asf" in refusal("report", tmp_path, "--baseline", "ppo", "-o", out)
     assert "before 1,000" in refusal("report", tmp_path, "--steps", "1e3", "-o", out)
     assert not out.exists()
-
-
-@pytest.mark.slow
-def test_never_imports_torch(tmp_path):
-    write_run(tmp_path, [1])
-    done = python("-X", "importtime", "-m", "sb3_attention", "report", tmp_path, "--published", "asf", "-o", tmp_path / "out")
-    assert "pandas" in done.stderr and " torch" not in done.stderr

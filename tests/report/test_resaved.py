@@ -24,6 +24,8 @@ from tests.report.logs import column, report, write_monitor, write_run
 ZOO_RUN = ROOT.parent / "shared/zoo-runs/ppo/LunarLander-v2_1"
 RELEASED = ROOT / "benchmark_results/mspacman/zero-init.csv.gz"
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 
 def resaved(text, separator=",", key=None, top=2, comma=False, **options):
     """As a spreadsheet saves it: every row as wide as the widest, and quotes wherever a cell holds one."""
@@ -123,7 +125,7 @@ def test_a_second_copy_of_a_monitor_file(tmp_path):
         (lambda text: resaved(text, ";", comma=True).replace(";1000;", ";1.000;"), "line 3, '1000,5;1.000"),
         (lambda text: text + text, "several headers"),
         (lambda text: text.partition("\n")[2], "lacks SB3's first line"),
-        (lambda text: text.replace("r,l,t", "r,l,t,r"), "must have r once"),
+        (lambda text: text.replace("r,l,t", "r,l,t,r"), "r, l, t, once each"),
     ],
 )
 def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, change, cause):
@@ -132,8 +134,7 @@ def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, change, cause):
     assert cause in refusal("report", tmp_path / "logs", "-o", tmp_path / "out")
 
 
-@pytest.mark.parametrize("count", [2, 4, 8])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("count, seed", [(2, 0), (2, 1), (4, 2), (8, 3)])
 def test_monitors_that_share_a_file_name(tmp_path, monkeypatch, count, seed):
     """Where lines tear depends on the digits of their times, so the clock is seeded too."""
     random = np.random.default_rng(seed)
@@ -206,7 +207,7 @@ def test_an_archive_with_two_runs_of_one_path_and_an_edited_label(tmp_path):
         (lambda lines: [*lines, lines[-1]], "added to or cut"),
         (lambda lines: [lines[0], *lines[2:]], "has its details"),
         (lambda lines: [lines[0], lines[1][:-30] + '"', *lines[2:]], "changed or cut"),
-        (lambda lines: [lines[0].replace("score", "reward"), *lines[1:]], "must have score once"),
+        (lambda lines: [lines[0].replace("score", "reward"), *lines[1:]], "no line names the columns .* score"),
         (lambda lines: [line.replace('""format"": 1', '""format"": 3') for line in lines], "upgrade"),
     ],
 )

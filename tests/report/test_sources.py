@@ -194,12 +194,17 @@ def test_a_run_resumed_from_a_checkpoint_drops_what_it_took_back():
     notes = []
     run = read_run(LOGS, notes)
     assert (run.steps.tolist(), run.scores.tolist()) == ([100, 200, 250, 350], [1, 2, 3, 4]) and "step 250" in notes[0]
-    write_events(LOGS, {100: 7}, 2000.5)
-    assert read_run(LOGS, notes).scores.tolist() == [7] and notes[-1].startswith("Warning")
-    write_events(LOGS, {100: 8}, 2000.4).rename(LOGS / "tfevents.other")
-    write_events(LOGS, {100: 7, 200: 9}, 2000.2)
+    write_events(LOGS, {400: 8}, 2000.4).rename(LOGS / "tfevents.other")
+    write_events(LOGS, {400: 7, 500: 9}, 2000.2)
     with pytest.raises(InputError, match="at the same time"):
         read_run(LOGS, [])
+
+
+@pytest.mark.parametrize("first", [80, 100, 130])
+def test_two_seeds_in_one_folder_of_event_files_are_not_one_run(first):
+    """With reset_num_timesteps=False, SB3 logs every fresh model to PPO_0."""
+    write_events(LOGS / "PPO_0", {100: 1, 200: 2}, 100.5), write_events(LOGS / "PPO_0", {first: 3, 300: 4}, 200.5)
+    assert "holds several runs. Give each run a folder" in refusal("report", LOGS)
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:-50], lambda data: data[:-6] + b"\0" * 6])
@@ -220,7 +225,7 @@ def test_what_holds_no_scores_is_named(monkeypatch):
         words in message for words in ("no rollout/ep_rew_mean", "damaged", "cut/evaluations.npz", "not numbers", "again")
     )
     assert "keep the name" in refusal("report", write_evaluations(LOGS, [1]).rename("asf.npz"))
-    monkeypatch.setattr("sb3_attention.runs.events.MAX_BYTES", 10)
+    monkeypatch.setattr("sb3_attention.runs.scalars.MAX_BYTES", 10)
     assert "take over 0 MB" in refusal("report", LOGS / "losses")
 
 

@@ -9,6 +9,11 @@ from sb3_attention.report import comparison, reference, stats
 GAMES = list(reference.paper_scores("self-attention")["baseline"])
 
 
+def verdicts(scores, baseline):
+    found = comparison.compare({(label, baseline): scores for label in scores if label != baseline})
+    return {label: verdict for (label, _), verdict in found.items()}
+
+
 def test_one_environment_is_scipys_welch_test():
     a, b = np.array([1.0, 4, 5, 9]), np.array([0.0, 0.5, 2])
     theirs = scipy_stats.ttest_ind(a, b, equal_var=False)
@@ -48,7 +53,7 @@ def share_of_claims(envs, seeds, shift, trials, methods=1):
             }
             for label in range(methods + 1)
         }
-        claims += any(verdict.outcome in ("better", "worse") for verdict in comparison.verdicts(scores, 0).values())
+        claims += any(verdict.p < comparison.ALPHA for verdict in verdicts(scores, 0).values())
     return claims / trials
 
 
@@ -69,24 +74,24 @@ def test_many_methods_do_not_raise_false_claims():
     "ours, outcome",
     [
         ([9.0, 10], "too few seeds"),
-        ([9.0, 10, 11], "better"),
-        ([-9.0, -10, -11], "worse"),
+        ([9.0, 10, 11], "a is better than b"),
+        ([-9.0, -10, -11], "a is worse than b"),
         ([0.0, 1, 3], "no detectable difference"),
     ],
 )
 def test_sentences(ours, outcome):
-    verdict = comparison.verdicts({"b": {"E": np.array([0.0, 1, 2])}, "a": {"E": np.array(ours)}}, "b")["a"]
-    assert verdict.outcome == outcome and outcome in verdict.sentence
+    verdict = verdicts({"b": {"E": np.array([0.0, 1, 2])}, "a": {"E": np.array(ours)}}, "b")["a"]
+    assert outcome in verdict.sentence
 
 
 def test_a_verdict_states_its_seeds_and_scipys_interval():
     ours, base = np.array([0.0, 1, 3, 9]) / 1000, np.array([0.0, 1, 2]) / 1000
-    verdict = comparison.verdicts({"b": {"E": base}, "a": {"E": ours}}, "b")["a"]
+    verdict = verdicts({"b": {"E": base}, "a": {"E": ours}}, "b")["a"]
     low, high = scipy_stats.ttest_ind(ours, base, equal_var=False).confidence_interval()
     assert f"with 4 seeds against 3 (+0.002 points, 95% interval {low:+.3f} to {high:+.3f}, p = " in verdict.sentence
-    found = comparison.verdicts({"b": {"E": base, "F": ours}, "a": {"E": ours + 1, "F": ours + 1}}, "b")["a"]
+    found = verdicts({"b": {"E": base, "F": ours}, "a": {"E": ours + 1, "F": ours + 1}}, "b")["a"]
     assert "with 4 seeds against 3 to 4 on each" in found.sentence and "missed" not in found.sentence
-    few = comparison.verdicts({"b": {"E": base * 1000}, "a": {"E": np.array([5.0])}}, "b")["a"]
+    few = verdicts({"b": {"E": base * 1000}, "a": {"E": np.array([5.0])}}, "b")["a"]
     assert "1 seed against 3" in few.sentence and "+4.00 points" in few.sentence
 
 
@@ -94,9 +99,7 @@ def test_a_verdict_states_its_seeds_and_scipys_interval():
 def test_the_difference_that_could_be_missed_is_found_four_times_in_five(seeds, rivals, spread):
     sample = scipy_stats.zscore(np.arange(seeds), ddof=1)
     scores = {label: {"E": sample * (spread if label else 30)} for label in range(rivals + 1)}
-    stated = re.search(
-        r"could have missed a true difference of up to about (\S+) points", comparison.verdicts(scores, 0)[1].sentence
-    )
+    stated = re.search(r"could have missed a true difference of up to about (\S+) points", verdicts(scores, 0)[1].sentence)
     ours, base = np.random.default_rng(1).normal(size=(2, seeds, 10_000))
     found = (
         scipy_stats.ttest_ind(spread * ours + float(stated[1].replace(",", "")), 30 * base, equal_var=False).pvalue
@@ -114,5 +117,5 @@ def test_the_difference_that_could_be_missed_on_several_games():
 
 def test_equal_constant_scores_are_no_difference():
     scores = {"b": {"E": np.full(3, 0.1)}, "a": {"E": np.full(5, 0.1)}}
-    verdict = comparison.verdicts(scores, "b")["a"]
-    assert verdict.outcome == "no detectable difference" and "nothing shows how large" in verdict.sentence
+    verdict = verdicts(scores, "b")["a"]
+    assert "no detectable difference" in verdict.sentence and "nothing shows how large" in verdict.sentence
