@@ -67,8 +67,9 @@ def _join_parts(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run
         wholes[log] = dataclasses.replace(log, parts=(log,))
         if past:
             joins.append(f"{log.path} carries on from {past.path}")
-            # A monitor counts from 0, and SB3's logger from the start of the training.
+            # It began one interval before its first logged mean.
             step = max(past.length, 2 * log.first_steps[0] - log.first_steps[1]) if len(log.first_steps) > 1 else past.length
+            # A monitor counts from there, and SB3's logger from the start of the training.
             shift = 0 if log.has_episodes else step
             curve = [[x - step, y] for x, y in log.eval_curve if x > step]
             part = dataclasses.replace(log, steps=log.steps - shift, length=log.length - shift, eval_curve=curve)

@@ -57,7 +57,8 @@ def write_archive(path: Path, labels: Mapping[Run, str]) -> None:
 
 def read_archive(path: Path) -> list[Run]:
     """Read an archive, packed or not. Its rows may have been sorted, and whole runs deleted or relabelled."""
-    pieces, heads = defaultdict(list), defaultdict(list)
+    pieces: dict[tuple[str, ...], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+    heads: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     with reading(path):
         for chunk in _read_chunks(path):
             steps, scores, has_details = chunk["step"].to_numpy(), chunk["score"].to_numpy(), chunk["details"].to_numpy() != ""

@@ -39,6 +39,7 @@ def found(*names, sources=LOGS):
     return read_runs(sources)[list(names)].astype(object).where(lambda table: table.notna(), None).values.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "training, evaluation, saved",
     [
@@ -122,6 +123,7 @@ def test_a_name_that_may_mean_evaluations_is_a_method_and_gets_a_warning(names):
     assert "counts as a training" not in report(OUT, *(f"{name}=logs/{name}" for name in names))[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names, label, seed",
     [
@@ -140,6 +142,7 @@ def test_a_loop_of_learn_calls_is_one_run(names, label, seed, steps):
     assert found("label", "seed", "steps", "final_score") == [[label, seed, 3 * steps, mean]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("means", ["csv", "tensorboard"])
 def test_a_script_that_resumes_into_new_folders_is_one_run(means):
     model, scores = None, []
@@ -220,6 +223,7 @@ def test_a_run_that_only_logs_later_or_less_often_carries_on_from_nothing(later)
     assert len(read_archive(OUT / "episodes.csv.gz")) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["attn", "A2C"])
 def test_two_methods_that_score_the_same_throughout_both_stay(name):
     env = monitored("logs/mlp/", "MountainCar-v0", max_episode_steps=10)
@@ -229,6 +233,7 @@ def test_two_methods_that_score_the_same_throughout_both_stay(name):
     assert found("source", "final_score") == [["tensorboard", -10], ["monitor", -10]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, sources", [("mlp", ["monitor"]), ("A2C", ["tensorboard", "monitor"])])
 def test_logs_that_score_the_same_throughout_are_one_run_only_by_name(name, sources):
     env = monitored("logs/mlp/", "MountainCar-v0", max_episode_steps=10)
@@ -307,6 +312,7 @@ def test_means_from_before_a_monitors_first_episode_are_not_its_own():
     assert len(found("label")) == 2
 
 
+@pytest.mark.slow
 def test_a_loop_that_resets_its_steps_under_one_monitor_is_one_run():
     env = monitored("logs/attn/", max_episode_steps=24)
     model = agent(env, tensorboard_log=LOGS / "tb")

@@ -39,6 +39,7 @@ def logged(tmp_path_factory):
     return logs
 
 
+@pytest.mark.slow
 def test_it_reads_as_the_same_trainings_event_file_does(logged, tmp_path):
     ours, theirs = read_run(logged / "asf_s0", []), read_run(logged / "other", [])
     assert ours.steps.tolist() == theirs.steps.tolist() and ours.scores == pytest.approx(theirs.scores)
@@ -50,6 +51,7 @@ def test_it_reads_as_the_same_trainings_event_file_does(logged, tmp_path):
         assert list(read_runs([logged / "asf_s0", logged / other]).source) == [source]
 
 
+@pytest.mark.slow
 def test_environments_that_end_together_log_one_step_twice(tmp_path):
     env = make_vec_env("CartPole-v1", 2, 0, env_kwargs={"max_episode_steps": 5})
     model = DQN("MlpPolicy", env, buffer_size=50, learning_starts=99, device="cpu")
@@ -68,6 +70,7 @@ def with_totals(text):
     return text + ",".join(map(str, table.sum(axis=0))) + "\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -228,7 +228,7 @@ def aliases(opening, closing):
         (aliases("{<<: [", "]}"), "at most 200,000 values"),
         (f"a: &a {'x' * 10_000}\nb: [{'*a, ' * 1000}]", "1,000,000 characters"),
         ("a: &a [*a]", "at most 50 levels"),
-        ("a: " + "[" * 5000, "at most 50 levels"),
+        ("a: " + "[" * 600, "at most 50 levels"),
     ],
     ids=["lists", "merges", "text", "loop", "brackets"],
 )

@@ -200,6 +200,13 @@ def test_a_run_resumed_from_a_checkpoint_drops_what_it_took_back():
         read_run(LOGS, [])
 
 
+def test_episodes_that_end_together_are_no_second_run():
+    """An off-policy algorithm then logs one step twice."""
+    path, notes = write_events(LOGS, {100: 1}, 100.5), []
+    path.write_bytes(path.read_bytes() + write_events(Path("more"), {100: 2, 200: 3}, 100.5).read_bytes())
+    assert read_run(LOGS, notes).scores.tolist() == [2, 3] and notes == []
+
+
 @pytest.mark.parametrize("first", [80, 100, 130])
 def test_two_seeds_in_one_folder_of_event_files_are_not_one_run(first):
     """With reset_num_timesteps=False, SB3 logs every fresh model to PPO_0."""
