@@ -12,9 +12,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
 
-from sb3_attention.errors import InputError
 from sb3_attention.report import read_runs
 from sb3_attention.runs.reading import read_run
+from tests.commands import refusal
 from tests.report.logs import report, write_evaluations, write_monitor, write_progress
 from tests.report.test_resaved import resaved
 
@@ -39,6 +39,7 @@ def logged(tmp_path_factory):
     return logs
 
 
+@pytest.mark.slow
 def test_it_reads_as_the_same_trainings_event_file_does(logged, tmp_path):
     ours, theirs = read_run(logged / "asf_s0", []), read_run(logged / "other", [])
     assert ours.steps.tolist() == theirs.steps.tolist() and ours.scores == pytest.approx(theirs.scores)
@@ -50,6 +51,7 @@ def test_it_reads_as_the_same_trainings_event_file_does(logged, tmp_path):
         assert list(read_runs([logged / "asf_s0", logged / other]).source) == [source]
 
 
+@pytest.mark.slow
 def test_environments_that_end_together_log_one_step_twice(tmp_path):
     env = make_vec_env("CartPole-v1", 2, 0, env_kwargs={"max_episode_steps": 5})
     model = DQN("MlpPolicy", env, buffer_size=50, learning_starts=99, device="cpu")
@@ -68,6 +70,7 @@ def with_totals(text):
     return text + ",".join(map(str, table.sum(axis=0))) + "\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -92,7 +95,7 @@ def test_after_a_spreadsheet(logged, tmp_path, change):
     [
         (lambda text: text.replace(",200", ',"2,000"'), "line 3 has '2,000'"),
         (lambda text: text.replace(",200", ",2.048"), "line 3 has '2.048'"),
-        (lambda text: text.partition("\n")[0] + "\n", "no rows"),
+        (lambda text: text.partition("\n")[0] + "\n", "no rollout/ep_rew_mean"),
         (lambda text: text + "7,9.5,100\n", "start again"),
         (lambda text: text.replace("time/total_timesteps", "steps"), "time/total_timesteps"),
     ],
@@ -100,8 +103,7 @@ def test_after_a_spreadsheet(logged, tmp_path, change):
 def test_what_is_ambiguous_is_refused_by_its_cause(tmp_path, change, cause):
     path = write_progress(tmp_path, [1.5, 2.5, 3.5])
     path.write_text(change(path.read_text()))
-    with pytest.raises(InputError, match=cause):
-        read_run(tmp_path, [])
+    assert cause in refusal("report", tmp_path, "-o", tmp_path / "out")
 
 
 def test_it_takes_nothing_from_the_logs_beside_it(tmp_path):
