@@ -42,7 +42,7 @@ def check_not_normalised(keys: list[str | None]) -> None:
         refuse_normalised(builder.env, keys)
 
 
-def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
+def check_builder(policy: Any, family: str, policy_kwargs: dict[str, Any]) -> None:
     """Check a policy against the algorithm that is building it, if one is."""
     builder = building_algorithm()
     if builder is None or builder.policy_class is not type(policy):
@@ -54,7 +54,7 @@ def check_builder(policy: Any, policy_kwargs: dict[str, Any]) -> None:
             raise
         # A user's own algorithm may know what to do with it.
         return
-    if algorithm.family != policy.sb3_class.__name__:
+    if algorithm.family != family:
         network = network_of_class(type(policy).__name__) or NETWORKS["baseline"]
         raise InputError(
             f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {algorithm.policy_class(network)}. "

@@ -38,12 +38,12 @@ def policy_of(folder: RunFolder, env: str) -> str:
     is_ours = named.startswith("sb3_attention.")
     network = (is_ours and network_of_class(short_name(named))) or NETWORKS["baseline"]
     # As in the policy, an argument overrides what its class holds by default.
-    variant, gate = (_argument("variant", kwargs) or "").lower() or network.variant, network.kind.name
+    variant, head = (_argument("variant", kwargs) or "").lower() or network.variant, network.kind.name
     if network.kind.module == "gates" and (per_action := _argument("per_action", kwargs)) in ("True", "False"):
-        gate = "asf" if per_action == "True" else "state-attention"
+        head = "asf" if per_action == "True" else "state-attention"
     extractor = _argument("features_extractor_class", kwargs) or short_name(named)
     torsos = dict.fromkeys([short_name(named), *_BUILT_IN_EXTRACTORS], variant) | {"SelfAttentionCNN": variant or "san"}
-    return name_network(torsos.get(extractor, extractor), gate)
+    return name_network(torsos.get(extractor, extractor), head)
 
 
 def _argument(name: str, kwargs: str) -> str | None:

@@ -52,7 +52,7 @@ def train_save_and_load(model, folder, may_rest=()):
 PAIRS = {
     *(("ppo", name) for name in NETWORKS),
     *itertools.product(ALGORITHMS, ["san-asf", "action-queries"]),
-    *zip(ALGORITHMS, itertools.cycle(["baseline", *equations.VARIANTS])),
+    *zip(ALGORITHMS, itertools.cycle(["baseline", *filter(None, equations.VARIANTS)])),
 }
 
 

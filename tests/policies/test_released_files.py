@@ -90,7 +90,7 @@ def test_a_policy_and_its_part(path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", WITH_WHOLE_POLICY, ids=name_of)
-def test_a_whole_pickled_policy(path, request):
+def test_a_whole_pickled_policy(path):
     bundle = Bundle(path)
     model = bundle.model()
     model.policy = th.load(bundle.open("whole.pth"), weights_only=False)
@@ -98,6 +98,4 @@ def test_a_whole_pickled_policy(path, request):
         model._create_aliases()
     bundle.assert_as_saved(model)
     assert_learns(model)
-    if path.parent.name == "420beb9":
-        request.applymarker(pytest.mark.xfail(raises=AttributeError, reason="its pickle lacks what `save` has read since"))
     th.testing.assert_close(released.outputs(saved_again(model.policy)), released.outputs(model.policy))

@@ -39,7 +39,7 @@ class AttentionPolicy(BasePolicy):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         given = dict(**inspect.signature(self.sb3_class).bind_partial(*args).arguments, **kwargs)
         kwargs = {key: value for key, value in given.items() if value is not None}
-        check_builder(self, kwargs)
+        check_builder(self, self.sb3_class.__name__, kwargs)
         # SB3's own list for `policy.save` leaves some out.
         self.arguments = {key: value for key, value in kwargs.items() if key != "lr_schedule"}
         self.n_outputs = self.count_outputs(kwargs["action_space"])
@@ -58,6 +58,12 @@ class AttentionPolicy(BasePolicy):
         if head is not None:
             cls.head_class, cls.variant = head, variant
             _show_arguments(cls, (*head.options(cls), *cls.common_options()))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # A policy that the first release pickled whole.
+        if "_arguments" in state:
+            self.arguments = {key: state[key] for key in ("observation_space", "action_space")} | state["_arguments"]
 
     @classmethod
     def common_options(cls) -> tuple[Option, ...]:

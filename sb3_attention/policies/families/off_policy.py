@@ -58,6 +58,8 @@ class FocusedTD3Actor(_OneStack, td3.Actor):
 class _GaussianActor(BaseModel):
     """An actor with a mean and a deviation, which both read the rows of ``focus``."""
 
+    latent_pi: Any
+
     def __init__(self: Any, *args: Any, focus: RowLayers, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # With gSDE, log_std is a bare parameter.
