@@ -1,6 +1,5 @@
 """Atari scores without looking: at random, and with each agent's average mix of actions: blind_play.py RUN..."""
 
-import itertools
 import sys
 from typing import Any
 
@@ -10,15 +9,20 @@ from native_scores import ENVS, blind, score
 
 from sb3_attention import NativeAtariVecEnv, load_agent
 from sb3_attention.explain.environment import id_of
-from sb3_attention.explain.play import playing, watch
+from sb3_attention.explain.play import playing
 
 STEPS = 2000
 
 
 def mix_of(model: Any, env: Any) -> np.ndarray:
     """Each action's mean probability in the agent's own play."""
+    seen = []
     with playing(model, env, deterministic=False) as player:
-        seen = [step.sights[0].obs for step in itertools.islice(watch([player], 0, render=False), 0, STEPS, 10)]
+        player.reset(0)
+        for step in range(STEPS):
+            if step % 10 == 0:
+                seen.append(player.first_input().obs)
+            player.step(player.act())
     policy = model.policy
     with th.no_grad():
         mix = policy.get_distribution(policy.obs_to_tensor(np.concatenate(seen))[0]).distribution.probs.double().mean(dim=0)

@@ -23,17 +23,8 @@ if __name__ == "__main__":
     # First, because a child's peak memory starts from its parent's.
     for name, steps in [("a.mp4", 200), ("a.mp4", 1000), ("a.gif", 1000)]:
         with tempfile.TemporaryDirectory() as folder:
-            command = [
-                sys.executable,
-                "-m",
-                "sb3_attention",
-                "explain",
-                sys.argv[1],
-                "-o",
-                f"{folder}/{name}",
-                "--steps",
-                str(steps),
-            ]
+            command = [sys.executable, "-m", "sb3_attention", "explain", sys.argv[1]]
+            command += ["-o", f"{folder}/{name}", "--steps", str(steps)]
             start = time.perf_counter()
             usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
             print(f"{name}, {steps} steps: {time.perf_counter() - start:.0f} s, {usage.ru_maxrss * 1024 / 1e6:.0f} MB")

@@ -8,7 +8,8 @@ import numpy as np
 from sb3_attention import load_agent
 from sb3_attention.explain import attention
 from sb3_attention.explain.names import action_names, input_names
-from sb3_attention.explain.play import playing, watch
+from sb3_attention.explain.play import playing
+from sb3_attention.explain.probe import PolicyInput, Probe
 from sb3_attention.zoo.agent import locate
 
 EPISODES = 20
@@ -42,14 +43,13 @@ def strongest(path: str) -> list[tuple[str, float]]:
     seen, episodes = [], 0
     model, env = load_agent(path)
     with playing(model, env, deterministic=True) as player:
-        steps = watch([player], 0, render=False)
+        player.reset(0)
         while episodes < EPISODES:
-            step = next(steps)
-            seen.append(step.sights[0].obs[0])
-            episodes += step.game_over
+            seen.append(player.first_input().obs[0])
+            episodes += len(player.step(player.act())[1])
     obs = np.array(seen)
     gates, during = attention(model, obs)["focus"], moments(obs)
-    actions, inputs = action_names(env, gates.shape[1]), input_names(env, step.sights[0].probe(), None, [])[0]
+    actions, inputs = action_names(env, gates.shape[1]), input_names(env, Probe(model, PolicyInput(obs)), None, [])[0]
     means = [gates[during[moment], actions.index(action)].mean(axis=0) for moment, action, _ in CLAIMS]
     return [(inputs[mean.argmax()], mean.max()) for mean in means]
 

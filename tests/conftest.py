@@ -40,23 +40,29 @@ def trained(tmp_path_factory):
     return run_folder
 
 
+@pytest.fixture(scope="session")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        yield browser
+
+
 @pytest.fixture(params=[390, 1280])
-def page(request):
+def page(request, chromium):
     """
-    A page of headless Chromium, as on a phone with touch and on a laptop.
+    A page of headless Chromium in a fresh context, as on a phone with touch and on a laptop.
 
     Any console error, any request beyond the file, or a page that ends up too wide fails the test.
     """
-    from playwright.sync_api import sync_playwright
-
     from tests.browser import assert_fits
 
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("Chromium is not installed")
     problems, viewport = [], {"width": request.param, "height": 720}
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(offline=True, viewport=viewport, has_touch=request.param < 500)
+    with chromium.new_context(offline=True, viewport=viewport, has_touch=request.param < 500) as context:
+        page = context.new_page()
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
         page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or problems.append(request.url))

@@ -1,8 +1,8 @@
 """``sb3-attention explain``"""
 
 import contextlib
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from sb3_attention.cli import agent
@@ -38,20 +38,16 @@ def run(argv: Sequence[str]) -> None:
     args = parser.parse_args(argv)
 
     from sb3_attention.explain import record_to
-    from sb3_attention.explain.explainer import Options
-    from sb3_attention.pictures.episode import default_steps
-    from sb3_attention.pictures.look import Look
+    from sb3_attention.explain.panels import Options
+    from sb3_attention.pictures.episode import check_file
+    from sb3_attention.pictures.style import FigureStyle
 
-    look, options = ({field.name: getattr(args, field.name) for field in dataclasses.fields(each)} for each in (Look, Options))
-    default_steps(args.output, args.steps, Look(**look))
+    style, options = ({field.name: getattr(args, field.name) for field in fields(each)} for each in (FigureStyle, Options))
+    check_file(args.output, args.steps, FigureStyle(**style))
     models, envs, deterministic = zip(*(agent.load(path, args, render=True) for path in args.runs), strict=True)
-    options |= look | {
-        "labels": agent.labels(args.runs, models),
-        "deterministic": deterministic[0],
-        "use_masking": args.use_masking,
-    }
+    options |= {"labels": agent.labels(args.runs, models), "deterministic": deterministic[0], "use_masking": args.use_masking}
     with contextlib.ExitStack() as stack, progress_bar("Explaining") as on_progress:
         for env in envs:
             stack.callback(env.close)
-        record_to(args.output, models, envs, args.steps, seed=args.seed, on_progress=on_progress, **options)
+        record_to(args.output, models, envs, args.steps, seed=args.seed, on_progress=on_progress, **style, **options)
     print(f"Wrote {args.output}")

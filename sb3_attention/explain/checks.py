@@ -1,8 +1,7 @@
 """Does a map reflect the decision, and does the agent use its attention?"""
 
 import copy
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,15 @@ import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain import weights
-from sb3_attention.explain.environment import id_of
-from sb3_attention.explain.faithfulness import FRACTIONS, distance, tested_maps
-from sb3_attention.explain.knock_outs import KNOCK_OUTS, applying_to, knocked_out
-from sb3_attention.explain.marks import copy_marks
-from sb3_attention.explain.play import Sight, playing, watch
-from sb3_attention.explain.probe import Probe
+from sb3_attention.explain.environment import attribute, id_of
+from sb3_attention.explain.faithfulness import FRACTIONS, judge_maps
+from sb3_attention.explain.knock_outs import knock_outs_for, knocked_out
+from sb3_attention.explain.play import Player, playing
+from sb3_attention.explain.probe import PolicyInput, Probe, by_key
+from sb3_attention.explain.targets import decision, distance
 from sb3_attention.explain.trials import Trials
 from sb3_attention.explain.verdict import CheckResult
+from sb3_attention.nn.foreign import mark, mark_of
 from sb3_attention.policies.resolve import policy_name
 from sb3_attention.policies.trained.outputs import policy_of
 from sb3_attention.progress import progress_lines
@@ -65,25 +64,21 @@ def check(
     check_sizes(samples, episodes, max_steps, max_episodes)
     on_progress = on_progress or progress_lines("Checking", PROGRESS)
     with playing(model, env, deterministic, use_masking) as player:
-        steps = itertools.compress(watch([player], seed, render=False), _sampled_steps(samples, seed))
-        sights = [step.sights[0] for step in steps]
-        sight, deciding = _batched(sights), [each.deciding_row for each in sights]
-        probe, untrained = sight.probe(key=key), Sight(_untrained(model, seed), sight.obs, sight.context).probe(key=key)
+        given, deciding_rows = _sample_play(player, samples, seed)
+        probe, untrained = (Probe(each, given, key=key) for each in (model, _untrained(model, seed)))
         result: dict[str, Any] = {"model": None, "env": id_of(player.env), "policy": policy_name(probe.policy)}
         result |= {"samples": samples, "key": probe.key, "deterministic": deterministic, "fractions": list(FRACTIONS)}
         result["methods"] = {}
-        with probe.undisturbed(), untrained.undisturbed():
-            trials = Trials(player, _knock_outs(probe), episodes, max_episodes, max_steps, seed, on_progress)
+        trials = Trials(player, knock_outs_for(probe), episodes, max_episodes, max_steps, seed, on_progress)
+        trials.show_progress()
+        for method, found in judge_maps(probe, untrained, deciding_rows, deterministic, seed):
+            result["methods"][method] = found
             trials.show_progress()
-            for method, found in tested_maps(probe, untrained, deciding, deterministic, seed):
-                result["methods"][method] = found
-                trials.show_progress()
-            result |= trials.run()
-            decision = probe.decision(probe.outputs(), deterministic)
-            for name, found in result["knock_outs"].items():
-                with knocked_out(model, name):
-                    without = probe.decision(probe.outputs(), deterministic)
-                found["decision_change"] = float(distance(probe, decision, without).mean())
+        result |= trials.run()
+        intact = decision(probe, deterministic)
+        for name, found in result["knock_outs"].items():
+            with knocked_out(model, name):
+                found["decision_change"] = float(distance(probe, intact, decision(probe, deterministic)).mean())
     return CheckResult(result)
 
 
@@ -94,53 +89,44 @@ def check_sizes(samples: int, episodes: int | None, max_steps: int | None, max_e
         raise InputError(f"max_episodes is the most episodes of a test, so it must be at least {episodes or 2}.")
 
 
-def _sampled_steps(samples: int, seed: int) -> list[bool]:
-    """One step at random from each stretch. A fixed stride would see only one moment of an episode that it divides."""
-    chosen = np.random.default_rng(seed).integers(SAMPLE_EVERY, size=(samples, 1))
-    return (chosen == np.arange(SAMPLE_EVERY)).ravel().tolist()
-
-
-def _knock_outs(probe: Probe) -> list[str]:
-    """Those that change any attention that the actor uses."""
-    readings = weights.observe(probe.rows(slice(1)), every_key=True).values()
-    found = {
-        name for each in readings for name in applying_to(each.marker) if name != "action-gates" or each.differs_by_action
-    }
-    return [name for name in KNOCK_OUTS if name in found]
+def _sample_play(player: Player, samples: int, seed: int) -> tuple[PolicyInput, list[int | None]]:
+    """A batch from the agent's own play, and for each step in it the row that decides, if the environment says."""
+    player.reset(seed)
+    kept, deciding_rows = [], []
+    # One step at random from each stretch. A fixed stride would see only one moment of an episode that it divides.
+    for chosen in np.random.default_rng(seed).integers(SAMPLE_EVERY, size=samples):
+        for step in range(SAMPLE_EVERY):
+            if step == chosen:
+                kept.append(player.first_input())
+                deciding_rows.append(attribute(player.env, "deciding_row"))
+            player.step(player.act())
+    observations, states, starts, masks = zip(*kept, strict=True)
+    obs = {key: np.concatenate([by_key(each)[key] for each in observations]) for key in by_key(observations[0])}
+    # The actor's state, whose second axis is the batch.
+    state = states[0] and tuple(th.cat(parts, dim=1) for parts in zip(*(each.pi for each in states), strict=True))
+    mask = None if masks[0] is None else np.concatenate(masks)
+    return PolicyInput(obs.get(None, obs), state, np.concatenate(starts), mask), deciding_rows
 
 
 def _untrained(model: Any, seed: int) -> Any:
     """The same architecture, freshly initialised. Not from the training seed, whose start the agent still resembles."""
     th.manual_seed(((getattr(model, "seed", None) or 0) + seed + 1) % 2**32)
-    policy = policy_of(model)
-    trained = {name: tensor.clone() for name, tensor in policy.state_dict().items()}
+    policy, twin = policy_of(model), copy.copy(model)
+    # An extractor may hold one module for all its instances, which building initialises afresh.
+    trained = copy.deepcopy(policy.state_dict())
     try:
         with th.no_grad():
-            # An extractor may hold one module for all its instances, which building initialises afresh.
-            fresh = copy.deepcopy(_rebuilt(model))
+            if isinstance(twin, BaseAlgorithm):
+                # A seed would also reseed the model's environment.
+                twin.seed = None
+                twin._setup_model()
+            else:
+                twin = type(policy)(**policy._get_constructor_parameters())
+            fresh = copy.deepcopy(policy_of(twin))
     finally:
         policy.load_state_dict(trained)
-    copy_marks(policy, fresh)
+    layers = dict(policy.named_modules())
+    for path, layer in fresh.named_modules():
+        if path in layers and (marker := mark_of(layers[path])):
+            mark(layer, copy.deepcopy(marker))
     return fresh.to(policy.device)
-
-
-def _rebuilt(model: Any) -> Any:
-    if not isinstance(model, BaseAlgorithm):
-        return type(model)(**model._get_constructor_parameters())
-    twin = copy.copy(model)
-    # A seed would also reseed the model's environment.
-    twin.seed = None
-    twin._setup_model()
-    return twin.policy
-
-
-def _batched(sights: Sequence[Sight]) -> Sight:
-    def joined(parts: Sequence[Any]) -> Any:
-        if isinstance(parts[0], dict):
-            return {key: joined([part[key] for part in parts]) for key in parts[0]}
-        if isinstance(parts[0], tuple):
-            # The actor's LSTM state, whose second axis is the batch.
-            return tuple(th.cat(halves, dim=1) for halves in zip(*(part.pi for part in parts), strict=True))
-        return None if parts[0] is None else np.concatenate(parts)
-
-    return Sight(sights[0].model, joined([sight.obs for sight in sights]), joined([sight.context for sight in sights]))

@@ -1,7 +1,7 @@
 """What episodes show of a loss of return: yes, no, or cannot tell. Nothing here plays."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ ERROR = 0.05
 MATTERS, NEGLIGIBLE = 0.25, 0.001
 
 
-class Outcome(NamedTuple):
+class EpisodeResult(NamedTuple):
     """One episode: its return, its length, and whether it was stopped before its end."""
 
     total: float
@@ -23,22 +23,21 @@ class Outcome(NamedTuple):
     is_cut: bool
 
 
-def looks_between(first: int, most: int) -> list[int]:
-    """The counts of episodes at which to judge. They double, because each look takes its share of ``ERROR``."""
+def episode_counts(first: int, most: int) -> list[int]:
+    """The counts of episodes at which to judge. They double, because each such look takes its share of ``ERROR``."""
     looks = [first]
     while 3 * looks[-1] <= most:
         looks.append(2 * looks[-1])
     return looks + [most] * (most > first)
 
 
-def weigh(
-    play: Callable[[str, int], Sequence[Outcome]],
+def judge_losses(
+    play: Callable[[str, int], Sequence[EpisodeResult]],
     knock_outs: Sequence[str],
     looks: Sequence[int],
     paired: bool,
-    on_answer: Callable[[str], None] = lambda name: None,
-    replay: Callable[[int], Sequence[Outcome]] | None = None,
-) -> dict[str, dict[str, Any]]:
+    replay: Callable[[int], Sequence[EpisodeResult]] | None = None,
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """
     For ``BLIND`` and each knock-out, its figures at the first look that can tell, or else at the last.
 
@@ -46,29 +45,29 @@ def weigh(
     :param replay: Gives that many intact episodes once more. An answer must hold against those too, or else an
         environment that pays less as it is played, such as a curriculum, would make any later test lose.
     """
-    found: dict[str, dict[str, Any]] = {}
-    sight = math.inf
+    blind_loss = math.inf
     for name in (BLIND, *knock_outs):
         # Any one knock-out can make the verdict a yes. No interval is narrower than the usual 95%.
         error = min(0.025, ERROR / len(looks) / (1 if name == BLIND else len(knock_outs)))
         for count in looks:
             intact = play(INTACT, count)
             changed = play(name, count) if len(intact) == count else []
-            found[name] = _judged(intact, changed, paired, error, sight)
-            if replay and (answer := found[name]["answer"]) != CANNOT_TELL:
+            found = _compare(intact, changed, paired, error, blind_loss)
+            if replay and (answer := found["answer"]) != CANNOT_TELL:
                 again = replay(count)
-                if len(again) < count or _judged(again, changed, paired, error, sight)["answer"] != answer:
-                    found[name] |= {"answer": CANNOT_TELL, "unsteady": True}
-            if found[name]["answer"] != CANNOT_TELL or found[name]["cut"]:
+                if len(again) < count or _compare(again, changed, paired, error, blind_loss)["answer"] != answer:
+                    found |= {"answer": CANNOT_TELL, "unsteady": True}
+            if found["answer"] != CANNOT_TELL or found["cut"]:
                 break
-        if name == BLIND and found[name]["answer"] == YES:
-            sight = -found[name]["return_change"]["mean"]
-        on_answer(name)
-    return found
+        if name == BLIND and found["answer"] == YES:
+            blind_loss = -found["return_change"]["mean"]
+        yield name, found
 
 
-def _judged(intact: Sequence[Outcome], changed: Sequence[Outcome], paired: bool, error: float, sight: float) -> dict[str, Any]:
-    """:param sight: The return that blindness costs, if it is known to cost any."""
+def _compare(
+    intact: Sequence[EpisodeResult], changed: Sequence[EpisodeResult], paired: bool, error: float, blind_loss: float
+) -> dict[str, Any]:
+    """:param blind_loss: The return that blindness costs, if it is known to cost any."""
     after = np.array([each.total for each in changed])
     cut = sum(each.is_cut for each in (*intact, *changed))
     found = {"answer": CANNOT_TELL, "returns": after.tolist(), "cut": cut, "unsteady": False}
@@ -77,7 +76,7 @@ def _judged(intact: Sequence[Outcome], changed: Sequence[Outcome], paired: bool,
         return found
     before = np.array([each.total for each in intact])
     # A mean near zero is no measure of size. Nor is one that the agent would mostly get blind.
-    stake = min(max(abs(before.mean()), before.std() / 2), sight)
+    stake = min(max(abs(before.mean()), before.std() / 2), blind_loss)
     variance = (after - before).var(ddof=1) if paired else after.var(ddof=1) + before.var(ddof=1)
     worst = max(stake, np.ptp([before, after]))
     change = _bounds(after.mean() - before.mean(), variance, len(after), error, worst)

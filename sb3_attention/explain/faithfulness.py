@@ -1,77 +1,63 @@
 """Does a map reflect the decision?"""
 
-import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from scipy import integrate, stats
 from torch.nn import functional as F
 
-from sb3_attention.explain import maps, weights
+from sb3_attention.explain import maps, targets, weights
 from sb3_attention.explain.evidence import interval
 from sb3_attention.explain.probe import Probe
 
 FRACTIONS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0)
 
 
-def tested_maps(
+def judge_maps(
     probe: Probe, untrained: Probe, deciding_rows: list[int | None], deterministic: bool, seed: int
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each method that works on the agent, with its figures."""
-    methods, choice, padding = maps.available_methods(probe), probe.choose(), _padding(probe)
+    methods, choice = maps.available_methods(probe), targets.choose(probe)
+    rows = weights.padding(probe, weights.capture(probe)) if probe.is_table else None
+    padding = None if rows is None else rows[..., None].expand_as(probe.inputs)
     # Deleting means nothing for a one-hot observation.
-    random = deletion(probe, _random_maps(probe, seed), deterministic) if "perturbation" in methods else None
+    random = _deletion(probe, _random_maps(probe, seed), padding, deterministic) if "perturbation" in methods else None
     for method in methods:
-        ours = maps.saliency_of(probe, method, choice)
+        ours = maps.scaled(maps.sized_maps(probe, method, choice))
         # A layer that was put in after the model was built is not in its twin.
-        theirs = maps.saliency_of(untrained, method, choice) if method in maps.available_methods(untrained) else 0 * ours
-        found: dict[str, Any] = {"untrained_correlation": _rank_correlation(ours, theirs, padding)}
+        theirs = maps.sized_maps(untrained, method, choice) if method in maps.available_methods(untrained) else 0 * ours
+        found: dict[str, Any] = {"untrained_correlation": _rank_correlation(ours, maps.scaled(theirs), padding)}
         if probe.is_table and None not in deciding_rows:
             found["on_deciding_row"] = _share_on_row(ours.reshape(probe.inputs.shape), deciding_rows)
         if random is not None:
-            found |= _against_random(deletion(probe, ours, deterministic), random)
+            found |= _against_random(_deletion(probe, ours, padding, deterministic), random)
         yield method, found
 
 
-def _padding(probe: Probe) -> th.Tensor | None:
-    """[B, N, F]: which numbers of a table belong to padding."""
-    rows = weights.padding(probe, weights.observe(probe)) if probe.is_table else None
-    return None if rows is None else rows[..., None].expand_as(probe.inputs)
-
-
-def deletion(probe: Probe, saliency: th.Tensor, deterministic: bool) -> np.ndarray:
+def _deletion(probe: Probe, saliency: th.Tensor, padding: th.Tensor | None, deterministic: bool) -> np.ndarray:
     """
     [B, fractions]: how far the decision moves as the most salient part of the input is deleted.
 
     A deleted value becomes its mean over the batch, which removes what moves and keeps the background.
-    Padding takes no part.
+
+    :param padding: [B, N, F]: which numbers of a table belong to padding. They take no part.
     """
     inputs = (probe.images if probe.is_image else probe.inputs).float()
     values, fill, counts = saliency.flatten(1).cpu(), inputs.mean(dim=0), th.tensor(saliency[0].numel())
-    if (hidden := _padding(probe)) is not None:
-        fill = inputs.masked_fill(hidden, th.nan).nanmean(dim=0)
-        values, counts = values.masked_fill(hidden.flatten(1).cpu(), -th.inf), (~hidden).sum(dim=(1, 2), keepdim=True)
+    if padding is not None:
+        fill = inputs.masked_fill(padding, th.nan).nanmean(dim=0)
+        values, counts = values.masked_fill(padding.flatten(1).cpu(), -th.inf), (~padding).sum(dim=(1, 2), keepdim=True)
     # Grad-CAM is zero over large areas. Break ties at random, not in reading order.
     shuffle = th.randperm(values.shape[1], generator=th.Generator().manual_seed(0))
     ranks = shuffle[values[:, shuffle].argsort(dim=1, descending=True, stable=True)].argsort(dim=1)
     ranks = ranks.reshape(probe.size, 1, *inputs.shape[2:]) if probe.is_image else ranks.reshape(inputs.shape)
-    ranks, decision, changes = ranks.to(inputs.device), probe.decision(probe.outputs(), deterministic), []
-    for fraction in FRACTIONS:
-        deleted = th.where(ranks < (fraction * counts.double()).round().to(ranks.device), fill, inputs)
-        changes.append(distance(probe, decision, probe.decision(probe.outputs(deleted), deterministic)))
+    deleted = (th.where(ranks.to(inputs.device) < (share * counts.double()).round(), fill, inputs) for share in FRACTIONS)
+    intact = targets.decision(probe, deterministic)
+    changes = [targets.distance(probe, intact, targets.decision(probe, deterministic, each)) for each in deleted]
     return th.stack(changes, dim=1).cpu().numpy()
-
-
-def distance(probe: Probe, first: th.Tensor, second: th.Tensor) -> th.Tensor:
-    """[B]: the share of probability that moved, or the mean change of a continuous action."""
-    space, change = probe.actions, (first - second).abs()
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return change.sum(dim=1) / (2 * math.prod(space.shape or ()))
-    return change.mean(dim=1)
 
 
 def _share_on_row(saliency: th.Tensor, rows: list[Any]) -> float:

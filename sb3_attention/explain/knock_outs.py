@@ -2,31 +2,48 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.errors import InputError, did_you_mean
-from sb3_attention.explain.maps import default_key
-from sb3_attention.explain.probe import Probe
-from sb3_attention.explain.weights import is_self_attention, name_of, observe
+from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
+from sb3_attention.explain.weights import capture
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import tapped
+from sb3_attention.nn.weights import Watcher
 from sb3_attention.policies.trained.outputs import policy_of
 
+
+class KnockOut(NamedTuple):
+    """
+    :param label: Its name in a figure.
+    :param description: It completes "The return falls with ...".
+    :param replacement: Gives the function that replaces a marker's weights.
+    """
+
+    label: str
+    description: str
+    applies_to: Callable[[AttentionWeights], bool]
+    replacement: Callable[[AttentionWeights], Watcher] = lambda marker: marker.uniform
+
+
 KNOCK_OUTS = {
-    "self-attention": "every position or token attending equally to all",
-    "action-gates": "every action given the mean of the actions' weights",
-    "uniform-gates": "each gate's or query's weights replaced by their mean",
+    "self-attention": KnockOut(
+        "uniform self-attention", "every position or token attending equally to all", lambda marker: marker.is_self_attention
+    ),
+    "action-gates": KnockOut(
+        "all actions' weights alike",
+        "every action given the mean of the actions' weights",
+        lambda marker: "action" in marker.per and not marker.is_self_attention,
+        lambda marker: marker.shared,
+    ),
+    "uniform-gates": KnockOut(
+        "uniform weights", "each gate's or query's weights replaced by their mean", lambda marker: not marker.is_self_attention
+    ),
 }
-
-
-def applying_to(weights: AttentionWeights) -> list[str]:
-    if is_self_attention(weights):
-        return ["self-attention"]
-    return [*["action-gates"] * ("action" in weights.per), "uniform-gates"]
 
 
 @contextlib.contextmanager
@@ -39,31 +56,40 @@ def knocked_out(model: Any, name: str) -> Iterator[None]:
         ``"uniform-gates"`` does so for all other weights. ``"action-gates"`` gives every action the mean of the
         actions' weights. A key of :func:`attention` makes those weights alone uniform, in every call of their layer.
     """
-    with tapped(policy_of(model)) as found, contextlib.ExitStack() as hooks:
-        names = {path: [*applying_to(weights), name_of(path, weights)] for path, weights in found.items()}
-        chosen = [weights for path, weights in found.items() if name in (*names[path], path)]
+    policy = policy_of(model)
+    with tapped(policy) as markers, contextlib.ExitStack() as hooks:
+        names = {path: [*_applying_to(marker), marker.name_at(path)] for path, marker in markers.items()}
+        chosen = [marker for path, marker in markers.items() if name in (*names[path], path)]
         if not chosen:
             able = dict.fromkeys(each for own in names.values() for each in own)
-            advice = (
-                f"{did_you_mean(name, able)} It has: {', '.join(able)}." if able else " It has no attention that is marked."
-            )
-            raise InputError(f"This policy has no {name!r} to knock out.{advice}")
-        if isinstance(policy_of(model), BasePolicy) and not _at_work(policy_of(model)).intersection(chosen):
+            advice = f"It has: {', '.join(able)}." if able else "It has no attention that is marked."
+            raise InputError(f"This policy has no {name!r} to knock out.{did_you_mean(name, able)} {advice}")
+        if isinstance(policy, BasePolicy) and not _markers_in_use(policy).intersection(chosen):
             raise InputError(
                 f"Knocking out {name!r} would do nothing: its layer never runs. Mark one that the weights go through."
             )
-        for weights in chosen:
-            hooks.enter_context(weights.watch(weights.shared if name == "action-gates" else weights.uniform, first=True))
+        for marker in chosen:
+            replacement = KNOCK_OUTS[name].replacement(marker) if name in KNOCK_OUTS else marker.uniform
+            hooks.enter_context(marker.watch(replacement, first=True))
         yield
 
 
-def _at_work(policy: BasePolicy) -> set[AttentionWeights]:
-    """The weights that a trial batch goes through. Reading them also checks their axes."""
+def knock_outs_for(probe: Probe) -> list[str]:
+    """Those that change any attention that the probe's target uses. A lone action shares its weights already."""
+    captured = capture(probe.select(slice(1)), every_key=True).values()
+    found = {
+        name for each in captured for name in _applying_to(each.marker) if name != "action-gates" or each.differs_by_action
+    }
+    return [name for name in KNOCK_OUTS if name in found]
+
+
+def _applying_to(marker: AttentionWeights) -> list[str]:
+    return [name for name, knock_out in KNOCK_OUTS.items() if knock_out.applies_to(marker)]
+
+
+def _markers_in_use(policy: BasePolicy) -> set[AttentionWeights]:
+    """Those that a trial batch goes through. Capturing their weights also checks their axes."""
     space = batch_space(copy.deepcopy(policy.observation_space), 2)
     space.seed(0)
-    obs, found = space.sample(), set[AttentionWeights]()
-    for target in ("action", "value"):
-        probe = Probe(policy, obs, target, key=default_key(policy))
-        with probe.undisturbed():
-            found |= {reading.marker for reading in observe(probe, every_key=True).values()}
-    return found
+    probes = [Probe(policy, PolicyInput(space.sample()), target, likely_keys(policy)[0]) for target in ("action", "value")]
+    return {each.marker for probe in probes for each in capture(probe, every_key=True).values()}

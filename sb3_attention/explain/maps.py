@@ -1,23 +1,40 @@
-"""``attention`` and ``saliency``."""
+"""``attention`` and ``saliency``, and the table of the methods that make a map."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain import gradients, perturbation, weights
+from sb3_attention.explain import gradients, perturbation, targets, weights
 from sb3_attention.explain.environment import stacked_frames
-from sb3_attention.explain.probe import Probe, likely_keys
+from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
 from sb3_attention.nn.grid import CODES
 from sb3_attention.policies.trained.outputs import RecurrentOutputs, policy_of
-from sb3_attention.registry import METHODS
 
 _BATCH = 128
+
+
+class Method(NamedTuple):
+    """
+    :param why_not: Says why it does not work on a probe. It is empty if it does.
+    :param maps: From [B, K, A] choices to [B, K, h, w] or [B, K, D] maps, unscaled and at the method's own size.
+    """
+
+    why_not: Callable[[Probe], str]
+    maps: Callable[[Probe, th.Tensor], th.Tensor]
+
+
+METHODS = {
+    "grad-cam": Method(gradients.why_not, gradients.grad_cam),
+    "hires-cam": Method(gradients.why_not, gradients.hires_cam),
+    "perturbation": Method(perturbation.why_not, perturbation.perturbation),
+    "attention": Method(weights.why_not, weights.attention_map),
+}
 
 
 def attention(
@@ -40,13 +57,9 @@ def attention(
         Any other weights are under their module's path, in the shape in which they passed through it.
         Those of a ``MultiheadAttention`` are [B, heads, queries, keys].
     """
-    space = policy_of(model).observation_space
-    every_key = key is None and isinstance(space, spaces.Dict)
-    key = default_key(policy_of(model)) if every_key else key
-    probe = Probe(model, obs, "action", state, episode_start, action_masks, key)
+    probe = Probe(model, PolicyInput(obs, state, episode_start, action_masks), key=key or likely_keys(policy_of(model))[0])
     _warn_of_missing_state(probe, episode_start)
-    with probe.undisturbed():
-        return {name: reading.as_given().cpu().numpy() for name, reading in weights.observe(probe, every_key).items()}
+    return {name: each.as_given().cpu().numpy() for name, each in weights.capture(probe, every_key=key is None).items()}
 
 
 def saliency(
@@ -83,18 +96,13 @@ def saliency(
     :return: [B, H, W], [B, frames, H, W] with ``per_frame``, or [B, D] over a vector.
         Each observation's map is divided by its maximum.
     """
-    probe = Probe(model, obs, target, state, episode_start, action_masks, key, layer)
+    probe = Probe(model, PolicyInput(obs, state, episode_start, action_masks), target, key, layer)
     _warn_of_missing_state(probe, episode_start)
     if per_frame and n_frames is None and getattr(model, "env", None) is not None:
         n_frames = stacked_frames(model.env)
-    with probe.undisturbed():
-        frames = count_frames(probe, n_frames) if per_frame else None
-        check_method(probe, method, per_frame)
-        return saliency_of(probe, method, probe.choose(action), frames).cpu().numpy()
-
-
-def default_key(policy: Any) -> str | None:
-    return likely_keys(policy)[0] if isinstance(policy.observation_space, spaces.Dict) else None
+    frames = count_frames(probe, n_frames) if per_frame else None
+    check_method(probe, method, per_frame)
+    return scaled(sized_maps(probe, method, targets.choose(probe, action), frames)).cpu().numpy()
 
 
 def _warn_of_missing_state(probe: Probe, episode_start: np.ndarray | None) -> None:
@@ -115,49 +123,25 @@ def count_frames(probe: Probe, n_frames: int | None = None) -> int:
     return n_frames or (1 if probe.is_grid else channels // 3 if channels % 3 == 0 else channels)
 
 
-def frames_of(probe: Probe, n_frames: int | None = None) -> np.ndarray:
+def grey_frames(probe: Probe, n_frames: int | None = None) -> np.ndarray:
     """The first observation's stacked frames in grey, oldest first: uint8 [frames, H, W]."""
     image = probe.images[0].float().cpu().numpy()
+    frames = image.reshape(count_frames(probe, n_frames), -1, *image.shape[1:])
     if probe.is_grid and not (is_image_space(probe.space) and image.max() >= CODES):
         # Its channels are kinds of thing, so each gets a brightness of its own.
-        frames = image.reshape(count_frames(probe, n_frames), -1, *image.shape[1:])
-        image = np.einsum("fchw,c->fhw", frames, np.arange(frames.shape[1]) + 2.0)
-        return (255 * (image - image.min()) / (np.ptp(image) or 1)).round().astype(np.uint8)
-    if not is_image_space(probe.space):
-        image = 255 * (image - image.min()) / (np.ptp(image) or 1)
-    return image.reshape(count_frames(probe, n_frames), -1, *image.shape[1:]).mean(axis=1).round().astype(np.uint8)
-
-
-def _why_not(probe: Probe, method: str) -> str:
-    """Empty if the method works on this policy, observation and target."""
-    if method == "perturbation":
-        return (
-            "" if isinstance(probe.space, spaces.Box | spaces.MultiBinary) else "a discrete observation has no parts to remove"
-        )
-    if method in ("grad-cam", "hires-cam"):
-        return gradients.why_not(probe)
-    if method != "attention":
-        return "it is unknown"
-    first = probe.rows(slice(1))
-    if weights.on_inputs(first):
-        return ""
-    if others := weights.observe(first):
-        unplaced = probe.is_image and any(
-            each.marker.over in ("positions", "tokens") and not each.grid for each in others.values()
-        )
-        advice = ". If it lies on patches, mark it with over='positions' and their shape=(rows, columns)" * unplaced
-        return f"its attention ({', '.join(others)}) lies on channels or learned features, not on its input{advice}"
-    if probe.target == "value":
-        return "no attention serves the value (the critic never sees a gate, and a Q-network has no critic)"
-    return "it has no attention, or none that is marked with AttentionWeights or mark_attention"
+        frames = np.einsum("fchw,c->fhw", frames, np.arange(frames.shape[1]) + 2.0)[:, None]
+    elif is_image_space(probe.space):
+        return frames.mean(axis=1).round().astype(np.uint8)
+    return (255 * (frames - frames.min()) / (np.ptp(frames) or 1)).mean(axis=1).round().astype(np.uint8)
 
 
 def available_methods(probe: Probe) -> list[str]:
-    return [method for method in METHODS if not _why_not(probe.at_layer(None), method)]
+    first = probe.select(slice(1)).replace(layer=None)
+    return [name for name, method in METHODS.items() if not method.why_not(first)]
 
 
 def check_method(probe: Probe, method: str, per_frame: bool = False) -> None:
-    if reason := _why_not(probe, method):
+    if reason := METHODS[method].why_not(probe.select(slice(1))) if method in METHODS else "it is unknown":
         available = available_methods(probe)
         instead = f"Use {' or '.join(map(repr, available))}." if available else "No method does."
         raise InputError(f"The method {method!r} does not work on this policy: {reason}. {instead}")
@@ -167,29 +151,18 @@ def check_method(probe: Probe, method: str, per_frame: bool = False) -> None:
         raise InputError("The method 'perturbation' changes the observation, and takes no layer.")
 
 
-def coarse_maps(probe: Probe, method: str, choices: th.Tensor, n_frames: int | None = None) -> th.Tensor:
-    """A method's maps as it computes them, unscaled: [B, K, h, w], [B, K, n_frames, h, w] or [B, K, D]."""
-    if method == "attention":
-        return weights.attention_map(probe, choices)
-    if method != "perturbation":
-        return gradients.class_activation(probe, choices, pool=method == "grad-cam")
-    if not probe.is_image:
-        return perturbation.zeroed_inputs(probe, choices)
-    maps = perturbation.blurred_patches(probe, choices, n_frames or 1)
-    return maps if n_frames else maps.squeeze(2)
-
-
-def saliency_of(probe: Probe, method: str, choice: th.Tensor, n_frames: int | None = None) -> th.Tensor:
-    """One choice's maps, at the size of the input and from 0 to 1."""
-    maps = sized_maps(probe, method, choice, n_frames)
-    return maps / maps.amax(dim=tuple(range(1, maps.ndim)), keepdim=True).clamp_min(1e-30)
-
-
 def sized_maps(probe: Probe, method: str, choice: th.Tensor, n_frames: int | None = None) -> th.Tensor:
-    chunks = [slice(start, start + _BATCH) for start in range(0, probe.size, _BATCH)]
-    maps = th.cat([coarse_maps(probe.rows(chunk), method, choice[chunk], n_frames)[:, 0] for chunk in chunks])
+    """One choice's maps, at the size of the input and unscaled. With ``n_frames``, each frame is perturbed apart."""
+    batches = [(probe.select(slice(at, at + _BATCH)), choice[at : at + _BATCH]) for at in range(0, probe.size, _BATCH)]
+    if n_frames:
+        maps = th.cat([perturbation.blurred_patches(*batch, n_frames)[:, 0] for batch in batches])
+    else:
+        maps = th.cat([METHODS[method].maps(*batch) for batch in batches])
     if probe.is_image:
-        stacked = maps if n_frames else maps[:, None]
-        maps = F.interpolate(stacked, probe.images.shape[2:], mode="bilinear", align_corners=method == "perturbation")
-        maps = maps if n_frames else maps[:, 0]
-    return maps
+        maps = F.interpolate(maps, probe.images.shape[2:], mode="bilinear", align_corners=method == "perturbation")
+    return maps if n_frames else maps[:, 0]
+
+
+def scaled(maps: th.Tensor) -> th.Tensor:
+    """Each observation's map, divided by its maximum."""
+    return maps / maps.amax(dim=tuple(range(1, maps.ndim)), keepdim=True).clamp_min(1e-30)

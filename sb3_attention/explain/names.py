@@ -6,7 +6,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import has, id_of, stacked_frames
+from sb3_attention.explain.environment import attribute, has, id_of, stacked_frames
 from sb3_attention.explain.probe import Probe
 
 _LANDER = ["x", "y", "x velocity", "y velocity", "angle", "angular velocity", "left leg", "right leg"]
@@ -51,9 +51,9 @@ def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Se
     """A name for each input, and for each column if there are ``rows``. Either may be given. An image has none."""
     count = 0 if probe.is_image else spaces.flatdim(probe.space)
     width = count // len(rows) if rows else 0
-    own = env.get_attr("column_names", 0)[0] if rows and has(env, "column_names") else ()
-    options = (given or (), own, _known(env)[0], [f"input {index}" for index in range(width)])
-    columns = next(list(names) for names in options if len(names) == width)
+    own = attribute(env, "column_names") if rows else None
+    options = (given, own, _known(env)[0], [f"input {index}" for index in range(width)])
+    columns = next(list(names) for names in options if names is not None and len(names) == width)
     if given and len(given) != width:
         return _checked(given, count, "--state-names"), columns
     ages = reversed(range(stacked_frames(env) or 1))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from scipy.ndimage import gaussian_filter
 
 from sb3_attention.explain.probe import Probe
@@ -14,7 +15,16 @@ BLUR_SIGMA, MASK_SIGMA, STRIDE = 3.0, 5.0, 5
 BATCH_VALUES = 1_400_000
 
 
-def blurred_patches(probe: Probe, choices: th.Tensor, n_frames: int = 1) -> th.Tensor:
+def why_not(probe: Probe) -> str:
+    return "" if isinstance(probe.space, spaces.Box | spaces.MultiBinary) else "a discrete observation has no parts to remove"
+
+
+def perturbation(probe: Probe, choices: th.Tensor) -> th.Tensor:
+    """[B, K, h, w] or [B, K, D], for each of the K choices."""
+    return blurred_patches(probe, choices, 1).squeeze(2) if probe.is_image else _zeroed_inputs(probe, choices)
+
+
+def blurred_patches(probe: Probe, choices: th.Tensor, n_frames: int) -> th.Tensor:
     """
     [B, K, n_frames, h, w]: how far each chosen score moves when one patch is blurred.
 
@@ -43,7 +53,7 @@ def blurred_patches(probe: Probe, choices: th.Tensor, n_frames: int = 1) -> th.T
     return th.stack(maps)
 
 
-def zeroed_inputs(probe: Probe, choices: th.Tensor) -> th.Tensor:
+def _zeroed_inputs(probe: Probe, choices: th.Tensor) -> th.Tensor:
     """[B, K, D]: how far each chosen score moves when one input is set to zero, or to its bound nearest zero."""
     vectors = probe.inputs.float().flatten(1)
     bounds = (getattr(probe.space, "low", 0), getattr(probe.space, "high", 1))
@@ -68,11 +78,11 @@ def _bumps(side: int, device: th.device) -> th.Tensor:
 def _outputs(probe: Probe, index: int, inputs: th.Tensor) -> th.Tensor:
     """The outputs for several versions of observation ``index``."""
     has_context = probe.key is not None or probe.state is not None
-    return (probe.rows([index] * len(inputs)) if has_context else probe).outputs(inputs)
+    return (probe.select([index] * len(inputs)) if has_context else probe).outputs(inputs)
 
 
 def _change(probe: Probe, index: int, outputs: th.Tensor, choices: th.Tensor) -> th.Tensor:
-    original = probe.rows([index]).outputs()
+    original = probe.select([index]).outputs()
     change = (choices[index] @ (outputs - original).T).abs()
     # Batches of different sizes round differently, and scaling to 0..1 would turn that into a picture.
     return change.masked_fill(change < 1e-6 * original.abs().max(), 0)

@@ -1,13 +1,11 @@
-"""Playing a live model in any environment, and leaving the model as it was."""
+"""Playing a live model in any environment, and leaving the model as it was. Every tool plays through ``Player``."""
 
 import contextlib
 import copy
-import itertools
 import random
 import warnings
-from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -19,48 +17,17 @@ from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecMonitor, VecNormalize, is_vecenv_wrapped
 
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import has, screen_of, shares_with
-from sb3_attention.explain.normalisers import frozen_statistics
-from sb3_attention.explain.probe import Probe
+from sb3_attention.explain.environment import frozen_statistics, has, shares_with
+from sb3_attention.explain.probe import PolicyInput, by_key
 from sb3_attention.policies.normalisation import has_statistics, is_wrapped, layers_of, refuse_normalised, was_normalised
 from sb3_attention.policies.spaces import check_fit
 from sb3_attention.policies.torsos.tokens import TokenTorso
 from sb3_attention.policies.trained.outputs import evaluating, policy_of
-from sb3_attention.seeding import seed_generators
-
-# The steps over which two plays from one seed are compared.
-_REPLAY = 10
-
-
-@dataclass
-class Sight:
-    """What one agent was given at one step: the arguments of its ``predict``."""
-
-    model: Any
-    obs: Any
-    context: dict[str, Any]
-    #: The row of the observation that decides the best action, if the environment says.
-    deciding_row: int | None = None
-
-    def probe(self, target: str = "action", key: str | None = None, layer: str | None = None) -> Probe:
-        return Probe(self.model, self.obs, target, key=key, layer=layer, **self.context)
-
-
-@dataclass
-class Step:
-    """The screen and each agent's sight of it, then the action that the first agent took and what came of it."""
-
-    index: int
-    screen: np.ndarray | None
-    sights: list[Sight]
-    action: np.ndarray
-    reward: float
-    return_so_far: float
-    game_over: bool
 
 
 def fitted(model: Any, env: Any) -> VecEnv:
@@ -98,17 +65,16 @@ class Player:
                 "Wrap the environment as in training, such as in ActionMasker (see --env-wrapper). "
                 "If the agent was trained without masks, give --no-masking or use_masking=False."
             )
-        self._has_monitors = is_wrapped(env, Monitor)
-        self._is_monitored = self._has_monitors or is_vecenv_wrapped(env, VecMonitor)
+        self._is_monitored = is_wrapped(env, Monitor) or is_vecenv_wrapped(env, VecMonitor)
 
     def reset(self, seed: int) -> None:
-        th.manual_seed(seed)
-        seed_generators(seed)
+        # Many environments draw from the global generators in place of their own.
+        set_random_seed(int(seed) % 2**32)
         if isinstance(self.env.unwrapped, SubprocVecEnv):
             # Each worker has generators of its own, and runs only what is an attribute of its environment.
-            self.env.set_attr("seed_generators", seed_generators)
+            self.env.set_attr("set_random_seed", set_random_seed)
             for index in range(self.env.num_envs):
-                self.env.env_method("seed_generators", seed + index, indices=index)
+                self.env.env_method("set_random_seed", int(seed + index) % 2**32, indices=index)
         self._actor.action_space.seed(seed)
         try:
             self.env.seed(seed)
@@ -126,17 +92,17 @@ class Player:
             zeros = (th.zeros(layers, self.env.num_envs, width, device=self.policy.device),) * 2
             self.state = RNNStates(zeros, zeros)
 
-    def sight(self) -> Sight:
-        """The first environment's. Its arrays are copies."""
-        obs = {key: part[:1].copy() for key, part in self.obs.items()} if isinstance(self.obs, dict) else self.obs[:1].copy()
+    def first_input(self) -> PolicyInput:
+        """What the policy is given for the first environment. Its arrays are copies."""
+        obs = {key: part[:1].copy() for key, part in by_key(self.obs).items()}
         state = self.state and RNNStates(*(tuple(half[:, :1] for half in part) for part in self.state))
-        masks = {name: masks[:1] for name, masks in self._masks().items()}
-        row = self.env.get_attr("deciding_row", 0)[0] if has(self.env, "deciding_row") else None
-        return Sight(self.model, obs, {"state": state, "episode_start": self.starts[:1], **masks}, row)
+        masks = get_action_masks(self.env)[:1] if self._is_masked else None
+        return PolicyInput(obs.get(None, obs), state, self.starts[:1], masks)
 
     def act(self) -> np.ndarray:
         state = self.state and tuple(part.cpu().numpy() for part in self.state.pi)
-        return self._actor.predict(self.obs, state, self.starts, self.deterministic, **self._masks())[0]
+        masks = {"action_masks": get_action_masks(self.env)} if self._is_masked else {}
+        return self._actor.predict(self.obs, state, self.starts, self.deterministic, **masks)[0]
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:
         """The rewards, and by environment the return of each episode that has ended, as ``evaluate_policy`` counts it."""
@@ -157,26 +123,22 @@ class Player:
         self.returns[list(ended)] = 0
         return rewards, ended
 
-    def opening(self, steps: int, seed: int) -> Iterator[list[bytes]]:
-        """Play from a seed. Each step gives its rewards and observations, as bytes so that NaN equals NaN."""
+    def fingerprint(self, steps: int, seed: int = 0) -> int:
+        """Play from a seed, for a checksum of the rewards and observations. Their bytes count, so NaN equals NaN."""
         self.reset(seed)
+        checksum = 0
         for _ in range(steps):
-            rewards = self.step(self.act())[0]
-            yield [each.tobytes() for each in (rewards, *(self.obs.values() if isinstance(self.obs, dict) else [self.obs]))]
-
-    def repeats(self, seed: int) -> bool:
-        """Whether one seed opens the same episode twice. An environment may take a seed and ignore it."""
-        return list(self.opening(_REPLAY, seed)) == list(self.opening(_REPLAY, seed)) and self.is_seeded
+            for values in (self.step(self.act())[0], *by_key(self.obs).values()):
+                checksum = zlib.crc32(values.tobytes(), checksum)
+        return checksum
 
     def return_so_far(self, index: int) -> float:
         """Of an unfinished episode. Where rewards are clipped or scaled, something further in holds the raw ones."""
         if isinstance(self.env.unwrapped, NativeAtariVecEnv):
             return float(self.env.unwrapped.scores[index])
-        has_raw = self._has_monitors and has(self.env, "rewards")
-        return float(sum(self.env.get_attr("rewards", index)[0]) if has_raw else self.returns[index])
-
-    def _masks(self) -> dict[str, np.ndarray]:
-        return {"action_masks": get_action_masks(self.env)} if self._is_masked else {}
+        if is_wrapped(self.env, Monitor) and has(self.env, "rewards"):
+            return float(sum(self.env.get_attr("rewards", index)[0]))
+        return float(self.returns[index])
 
 
 @contextlib.contextmanager
@@ -198,16 +160,13 @@ def playing(model: Any, env: Any, deterministic: bool, use_masking: bool = True)
             stacklevel=2,
         )
     player = Player(model, env, deterministic, use_masking)
-    with (
-        evaluating(player.policy),
-        own_randomness(player.policy.device),
-        frozen_statistics(env, lambda steps: deque(player.opening(steps, 0), 0)),
-    ):
+    with evaluating(player.policy), restoring_randomness(player.policy.device), frozen_statistics(env, player.fingerprint):
         yield player
 
 
 @contextlib.contextmanager
-def own_randomness(device: th.device) -> Iterator[None]:
+def restoring_randomness(device: th.device) -> Iterator[None]:
+    """Afterwards, the global generators of Python, NumPy and torch are as they were."""
     numpy_state, python_state = np.random.get_state(), random.getstate()
     try:
         with th.random.fork_rng([device] if device.type == "cuda" else []):
@@ -215,27 +174,3 @@ def own_randomness(device: th.device) -> Iterator[None]:
     finally:
         np.random.set_state(numpy_state)
         random.setstate(python_state)
-
-
-def watch(players: Sequence[Player], seed: int, render: bool = True) -> Iterator[Step]:
-    """The first plays without end. The others get its actions, since their wrappers may differ."""
-    for player in reversed(players):
-        player.reset(seed)
-    if len(players) > 1 and not all(player.is_seeded for player in players):
-        raise InputError("Agents side by side must see the same game, and this environment takes no seed. Record each alone.")
-    for index in itertools.count():
-        screens: list[Any] = [screen_of(player.env) if render else None for player in players]
-        for player, screen in zip(players[1:], screens[1:], strict=True):
-            if player.env.action_space != players[0].env.action_space or not np.array_equal(screen, screens[0]):
-                raise InputError(
-                    "These agents do not see the same game. "
-                    "Agents side by side need one kind of environment, with the same actions and frame skip."
-                )
-        sights, actions = [player.sight() for player in players], players[0].act()
-        for player in players[1:]:
-            # An environment that draws from a global generator must get the first one's numbers.
-            with own_randomness(player.policy.device):
-                player.step(actions)
-        rewards, ended = players[0].step(actions)
-        so_far = ended[0] if 0 in ended else players[0].return_so_far(0)
-        yield Step(index, screens[0], sights, actions[0], float(rewards[0]), so_far, 0 in ended)

@@ -1,23 +1,26 @@
 """``record``: an episode, with each step explained."""
 
 import contextlib
-import dataclasses
 import itertools
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import id_of
-from sb3_attention.explain.explainer import Options, explainers_of
-from sb3_attention.explain.play import playing, watch
-from sb3_attention.pictures.episode import DEFAULT_STEPS, MAX_ARRAY_BYTES, STILLS, Episode, default_steps
-from sb3_attention.pictures.look import Look
-from sb3_attention.pictures.moments import Moment, Seen, arrays_of
+from sb3_attention.explain.environment import id_of, screen_of
+from sb3_attention.explain.panels import LazyExplanation, Options, panels_for
+from sb3_attention.explain.play import Player, playing, restoring_randomness
+from sb3_attention.pictures.episode import DEFAULT_STEPS, MAX_ARRAY_BYTES, STILLS, Episode, check_file
+from sb3_attention.pictures.steps import Panel, Step, arrays_of
+from sb3_attention.pictures.style import FigureStyle
 from sb3_attention.policies.resolve import policy_name
-from sb3_attention.policies.trained.outputs import policy_of
+
+# Where a strip of frames and an NPZ file end by default. Many games stand still for their first hundred steps.
+_STRIP_STEPS, _ARRAY_STEPS = 150, 200
 
 
 def record(
@@ -64,21 +67,14 @@ def record(
     options = Options(
         method, action, target, key, layer, per_frame, n_frames, colour, difference, action_names, state_names, row_names
     )
-    with _live(model, env, steps, options, labels, deterministic, use_masking, seed, lambda _: DEFAULT_STEPS) as (
-        episode,
-        total,
-    ):
-        moments = []
-        for moment in episode.moments:
-            moments.append(dataclasses.replace(moment, agents=list(map(Seen.kept, episode.agents, moment.agents))))
-            fit = MAX_ARRAY_BYTES // sum(values.nbytes for values in arrays_of(moments[0], episode.agents).values())
-            if steps is not None and total > fit:
-                raise InputError(f"This episode would pass {MAX_ARRAY_BYTES / 1e9:g} GB. Use steps={fit}, or record_to.")
-            if len(moments) >= fit:
-                break
-        if steps is None and not moments[-1].game_over:
-            warnings.warn(f"The episode is cut after {len(moments):,} steps. See steps= and record_to.", stacklevel=2)
-        return dataclasses.replace(episode, moments=moments)
+    with _live_episode(model, env, steps, options, labels, deterministic, use_masking, seed) as episode:
+        computed = (replace(step, explanations=[each.computed() for each in step.explanations]) for step in episode.steps)
+        first = next(computed)
+        fit = max(MAX_ARRAY_BYTES // sum(values.nbytes for values in arrays_of(first, episode.panels).values()), 1)
+        if steps is not None and steps > fit:
+            raise InputError(f"This episode would pass {MAX_ARRAY_BYTES / 1e9:g} GB. Use steps={fit}, or record_to.")
+        played = itertools.chain([first], computed)
+        return replace(episode, steps=list(played if steps else _one_episode(played, min(DEFAULT_STEPS, fit))))
 
 
 def record_to(
@@ -108,25 +104,32 @@ def record_to(
     :param steps: The default is one episode, cut at a length that suits the format.
     :param on_progress: Gets the steps done and their total.
     """
-    cut = default_steps(Path(path), steps, Look(frames, at, stride, cmap, opacity, fps))
+    suffix = check_file(Path(path), steps, FigureStyle(frames, at, stride, cmap, opacity, fps))
     steps = max(at) + 1 if steps is None and at is not None else steps
-    with _live(model, env, steps, Options(**options), labels, deterministic, use_masking, seed, cut) as (episode, total):
+    with _live_episode(model, env, steps, Options(**options), labels, deterministic, use_masking, seed) as episode:
+        # A strip of frames shows a moment, and not the episode, so it needs no warning of a cut.
+        is_strip = suffix in STILLS and episode.panels[0].is_image
+        total = steps or (_STRIP_STEPS if is_strip else _ARRAY_STEPS if suffix == ".npz" else DEFAULT_STEPS)
 
-        def counted() -> Iterator[Moment]:
-            for moment in episode.moments:
-                yield moment
-                on_progress(moment.index + 1, total)
-            # A picture of frames shows a moment, and not the episode.
-            is_moment = episode.agents[0].is_image and Path(path).suffix.lower() in STILLS
-            if steps is None and not moment.game_over and not is_moment:
-                warnings.warn(f"The episode is cut after {total:,} steps. For more, give --steps (or steps=).", stacklevel=2)
+        def counted() -> Iterator[Step]:
+            for step in episode.steps if steps else _one_episode(episode.steps, total, warn=not is_strip):
+                yield step
+                on_progress(step.index + 1, total)
 
-        shown = dataclasses.replace(episode, moments=counted())
-        shown.save(path, frames, at=at, stride=stride, cmap=cmap, opacity=opacity, fps=fps)
+        replace(episode, steps=counted()).save(path, frames, at=at, stride=stride, cmap=cmap, opacity=opacity, fps=fps)
+
+
+def _one_episode(steps: Iterable[Step], limit: int, warn: bool = True) -> Iterator[Step]:
+    for step in itertools.islice(steps, limit):
+        yield step
+        if step.game_over:
+            return
+    if warn:
+        warnings.warn(f"The episode is cut after {limit:,} steps. For more, give --steps (or steps=).", stacklevel=3)
 
 
 @contextlib.contextmanager
-def _live(
+def _live_episode(
     model: Any,
     env: Any,
     steps: int | None,
@@ -135,9 +138,8 @@ def _live(
     deterministic: bool,
     use_masking: bool,
     seed: int,
-    cut: Callable[[bool], int],
-) -> Iterator[tuple[Episode, int]]:
-    """An episode that is played as it is read, and how long it may get. ``cut`` is asked whether it shows images."""
+) -> Iterator[Episode]:
+    """An episode that is played as it is read: for ``steps``, or else without end."""
     models, envs = (list(each) if isinstance(each, list | tuple) else [each] for each in (model, env))
     if not len(models) == len(envs) == len(set(map(id, envs))) == len(labels or models):
         raise InputError("Each model needs an environment of its own, and a label if any has one.")
@@ -145,25 +147,39 @@ def _live(
         raise InputError(f"steps must be at least 1, not {steps}.")
     with contextlib.ExitStack() as stack:
         players = [stack.enter_context(playing(*pair, deterministic, use_masking)) for pair in zip(models, envs, strict=True)]
-        game = watch(players, seed)
-        first = next(game)
-        explainers = [
-            explainer
-            for agent, (label, player) in enumerate(zip(labels or _labels(models), players, strict=True))
-            for explainer in explainers_of(agent, label, player.env, first.sights[agent], first.screen, options)
-        ]
-        total = steps or cut(explainers[0].about.is_image)
-
-        def moments() -> Iterator[Moment]:
-            for step in itertools.islice(itertools.chain([first], game), total):
-                seen = [explainer.at(step.sights[explainer.about.agent]) for explainer in explainers]
-                yield Moment(step.index, step.screen, step.action, step.reward, step.return_so_far, step.game_over, seen)
-                if step.game_over and steps is None:
-                    return
-
-        yield Episode(id_of(players[0].env), [explainer.about for explainer in explainers], moments()), total
+        for player in reversed(players):
+            player.reset(seed)
+        if len(players) > 1 and not all(player.is_seeded for player in players):
+            raise InputError("Agents side by side must see one game, and this environment takes no seed. Record each alone.")
+        names, screen, panels = [policy_name(player.policy) for player in players], _shared_screen(players), []
+        for agent, (name, player) in enumerate(zip(names, players, strict=True)):
+            label = labels[agent] if labels else name if names.count(name) == 1 else f"{name} ({agent + 1})"
+            panels += panels_for(agent, label, player, screen, options)
+        yield Episode(id_of(players[0].env), panels, itertools.islice(_steps(players, panels, screen), steps))
 
 
-def _labels(models: list[Any]) -> list[str]:
-    names = [policy_name(policy_of(model)) for model in models]
-    return [name if Counter(names)[name] == 1 else f"{name} ({index + 1})" for index, name in enumerate(names)]
+def _steps(players: Sequence[Player], panels: Sequence[Panel], screen: np.ndarray | None) -> Iterator[Step]:
+    """The first plays. The others' environments get its actions, since their wrappers may differ."""
+    first, *others = players
+    for index in itertools.count():
+        given, actions = [player.first_input() for player in players], first.act()
+        for player in others:
+            # An environment that draws from a global generator must get the first one's numbers.
+            with restoring_randomness(player.policy.device):
+                player.step(actions)
+        rewards, ended = first.step(actions)
+        explanations = [LazyExplanation(panel, players[panel.agent].policy, given[panel.agent]) for panel in panels]
+        so_far = ended[0] if 0 in ended else first.return_so_far(0)
+        yield Step(index, screen, actions[0], float(rewards[0]), so_far, 0 in ended, explanations)
+        screen = _shared_screen(players)
+
+
+def _shared_screen(players: Sequence[Player]) -> np.ndarray | None:
+    screens: list[Any] = [screen_of(player.env) for player in players]
+    for player, screen in zip(players[1:], screens[1:], strict=True):
+        if player.env.action_space != players[0].env.action_space or not np.array_equal(screen, screens[0]):
+            raise InputError(
+                "These agents do not see the same game. "
+                "Agents side by side need one kind of environment, with the same actions and frame skip."
+            )
+    return screens[0]

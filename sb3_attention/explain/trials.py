@@ -10,21 +10,49 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain.blindness import OtherMoments
-from sb3_attention.explain.evidence import BLIND, INTACT, Outcome, looks_between, weigh
+from sb3_attention.explain.evidence import BLIND, INTACT, EpisodeResult, episode_counts, judge_losses
 from sb3_attention.explain.knock_outs import knocked_out
 from sb3_attention.explain.play import Player
+from sb3_attention.explain.probe import by_key
 
 FIRST_EPISODES, MOST_EPISODES = 10, 1000
 #: The default budget of one test, in steps. With a large observation, such as an image, a step costs far more.
 MOST_STEPS, MOST_LARGE_STEPS, LARGE = 200_000, 50_000, 10_000
 #: An episode of this many steps is taken never to end. Atari's own limit is 27,000.
 ENDLESS = 100_000
-_REPLAY, _REPLAY_STEPS = "replay", 500
+# The steps over which two plays from one seed are compared: before the tests, and after one.
+_PAIRING_STEPS, _REPLAY_STEPS = 10, 500
+_POOL_BYTES, _POOL_SIZE = 64_000_000, 100_000
+
+
+class ObservationPool:
+    """
+    An even sample of all that the agent has seen. Shown these, a blind agent keeps its mix of actions.
+
+    A small fixed set would shift that mix by chance, and enough episodes would then find the shift, and call it sight.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.generator, self.kept, self.seen = np.random.default_rng(seed), list[dict[str | None, np.ndarray]](), 0
+
+    def add(self, obs: Any, index: int) -> None:
+        """One observation of a batch."""
+        parts = {key: np.array(part[index]) for key, part in by_key(obs).items()}
+        self.seen += 1
+        if len(self.kept) < min(_POOL_SIZE, _POOL_BYTES / sum(part.nbytes for part in parts.values())):
+            self.kept.append(parts)
+        elif (place := self.generator.integers(self.seen)) < len(self.kept):
+            self.kept[place] = parts
+
+    def draw(self, count: int) -> Any:
+        """A batch."""
+        drawn = [self.kept[place] for place in self.generator.integers(len(self.kept), size=count)]
+        batch = {key: np.stack([parts[key] for parts in drawn]) for key in drawn[0]}
+        return batch.get(None, batch)
 
 
 class Trials:
-    """Plays what ``weigh`` asks for. See ``check`` for the arguments."""
+    """Plays what ``judge_losses`` asks for. See ``check`` for the arguments."""
 
     def __init__(
         self,
@@ -37,70 +65,73 @@ class Trials:
         on_progress: Callable[[int, int], None],
     ) -> None:
         self.player, self.knock_outs, self.max_steps, self.seed = player, knock_outs, max_steps, seed
-        self.on_progress, self.other_moments = on_progress, OtherMoments(seed)
+        self.on_progress, self.pool = on_progress, ObservationPool(seed)
         self.most, self.has_default_budget = max_episodes or episodes or MOST_EPISODES, not (max_episodes or episodes)
         self.first = episodes or min(FIRST_EPISODES, self.most)
-        self.played: dict[str, list[Outcome]] = {name: [] for name in (INTACT, BLIND, *knock_outs)}
-        self.unanswered = {BLIND, *knock_outs}
+        self.played: dict[str, list[EpisodeResult]] = {name: [] for name in (INTACT, BLIND, *knock_outs)}
+        self.answered: dict[str, dict[str, Any]] = {}
 
     def run(self) -> dict[str, Any]:
         """The figures of ``check`` that concern the return."""
-        paired = self.player.repeats(self.seed)
+        # An environment may take a seed and ignore it.
+        paired = len({self.player.fingerprint(_PAIRING_STEPS, self.seed) for _ in range(2)}) == 1 and self.player.is_seeded
         opening = self.play(INTACT, self.first)
         if self.has_default_budget:
             steps = MOST_LARGE_STEPS if spaces.flatdim(self.player.env.observation_space) > LARGE else MOST_STEPS
             rounds = round(steps / statistics.mean(each.steps for each in opening) / self.first)
             self.most = min(self.most, self.first * max(rounds, 1))
-        looks = looks_between(self.first, self.most)
-        found = weigh(self.play, self.knock_outs, looks, paired, self.unanswered.remove, self.replay)
+        looks = episode_counts(self.first, self.most)
+        for name, found in judge_losses(self.play, self.knock_outs, looks, paired, self.replay):
+            self.answered[name] = found
         self.show_progress()
         returns = [each.total for each in self.played[INTACT]]
         limits = {"max_episodes": self.most, "max_steps": self.max_steps or ENDLESS, "paired": paired}
-        return {"episodes": len(returns), **limits, "returns": returns, "blind": found.pop(BLIND), "knock_outs": found}
+        tests = {"blind": self.answered[BLIND], "knock_outs": {name: self.answered[name] for name in self.knock_outs}}
+        return {"episodes": len(returns), **limits, "returns": returns, **tests}
 
-    def play(self, name: str, count: int) -> list[Outcome]:
+    def play(self, name: str, count: int) -> list[EpisodeResult]:
         """The episodes from the seeds ``seed``, ``seed + 1`` and so on. None is played twice."""
         played = self.played[name]
         with knocked_out(self.player.model, name) if name in self.knock_outs else contextlib.nullcontext():
             # After one endless episode there can be no answer, and more would cost as much again.
             while len(played) < count and not (self.max_steps is None and any(each.is_cut for each in played)):
-                played += self._side_by_side(name, self.seed + len(played), count - len(played))
+                played += self._play_batch(name, self.seed + len(played), count - len(played))
                 self.show_progress()
         return played[:count]
 
-    def replay(self, count: int) -> list[Outcome]:
+    def replay(self, count: int) -> list[EpisodeResult]:
         """The first intact episodes, played again now. If enough of them repeat exactly, the rest are taken to."""
-        before, again = self.played[INTACT][:count], list[Outcome]()
+        before, again = self.played[INTACT][:count], list[EpisodeResult]()
         while len(again) < count and not any(each.is_cut for each in again):
-            again += self._side_by_side(_REPLAY, self.seed + len(again), count - len(again))
+            again += self._play_batch("replay", self.seed + len(again), count - len(again))
             if again == before[: len(again)] and sum(each.steps for each in again) >= _REPLAY_STEPS:
                 return before
         return again
 
     def show_progress(self) -> None:
         """The total is the most that may yet be played, and falls as tests find their answers."""
-        still_open = self.unanswered and {INTACT, *self.unanswered}
-        total = sum(self.most if name in still_open else len(played) for name, played in self.played.items())
+        is_done = self.answered.keys() == {BLIND, *self.knock_outs}
+        total = sum(len(played) if is_done or name in self.answered else self.most for name, played in self.played.items())
         self.on_progress(sum(map(len, self.played.values())), total)
 
-    def _side_by_side(self, name: str, seed: int, count: int) -> list[Outcome]:
+    def _play_batch(self, name: str, seed: int, count: int) -> list[EpisodeResult]:
         """An episode from each of up to ``count`` environments."""
         player = self.player
         player.reset(seed)
         # Environments that take no seed may be the players of one game, as SuperSuit's are, and so no separate evidence.
-        wanted, ended = range(min(player.env.num_envs, count) if player.is_seeded else 1), dict[int, Outcome]()
+        wanted, ended = range(min(player.env.num_envs, count) if player.is_seeded else 1), dict[int, EpisodeResult]()
         for step in itertools.count(1):
             if name == BLIND:
-                player.obs = self.other_moments.draw(player.env.num_envs)
+                player.obs = self.pool.draw(player.env.num_envs)
             elif name == INTACT:
                 for index in (index for index in wanted if index not in ended):
-                    self.other_moments.add(player.obs, index)
-            ended = {index: Outcome(total, step, False) for index, total in player.step(player.act())[1].items()} | ended
+                    self.pool.add(player.obs, index)
+            ended = {index: EpisodeResult(total, step, False) for index, total in player.step(player.act())[1].items()} | ended
             if ended.keys() >= set(wanted) or step >= (self.max_steps or ENDLESS):
                 break
             if step % 100 == 0:
                 self.show_progress()
-        outcomes = [ended.get(index) or Outcome(player.return_so_far(index), step, True) for index in wanted]
-        if not np.isfinite(totals := [each.total for each in outcomes]).all():
+        results = [ended.get(index) or EpisodeResult(player.return_so_far(index), step, True) for index in wanted]
+        if not np.isfinite(totals := [each.total for each in results]).all():
             raise InputError(f"Returns must be finite to be compared, and the episodes from seed {seed} gave {totals}.")
-        return outcomes
+        return results

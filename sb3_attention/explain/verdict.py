@@ -43,7 +43,7 @@ class CheckResult:
             return "None was found at work. Mark yours with AttentionWeights, mark_attention or --attention."
         deciding = {name: found for name, found in knock_outs.items() if found["answer"] == self.answer}
         if self.answer == YES:
-            return f"Yes: its return falls with {' and with '.join(KNOCK_OUTS[name] for name in deciding)}."
+            return f"Yes: its return falls with {' and with '.join(KNOCK_OUTS[name].description for name in deciding)}."
         if self.answer == CANNOT_TELL:
             return f"Cannot tell: {self._reason(max(deciding.values(), key=lambda found: (found['cut'], found['unsteady'])))}"
         reason = self._reason(max(deciding.values(), key=lambda found: found["loss_that_matters"]))
@@ -53,7 +53,7 @@ class CheckResult:
 
     def figure(self) -> PaperFigure:
         """The deletion curves and the changes of return, as a matplotlib figure."""
-        return findings(self.figures)
+        return findings(self.figures, {name: knock_out.label for name, knock_out in KNOCK_OUTS.items()})
 
     def _repr_html_(self) -> str:
         """For notebooks."""
@@ -64,7 +64,8 @@ class CheckResult:
     def __repr__(self) -> str:
         found = self.figures
         title = f"{found['policy']} on {found['env']}, from {found['samples']} observations."
-        title += f" The maps are of the key {found['key']!r}." * (found["key"] is not None)
+        if found["key"] is not None:
+            title += f" The maps are of the key {found['key']!r}."
         title += "\nBrackets hold 95% intervals, widened where returns were judged more than once."
         return "\n".join([title, *self._deletion(), *self._deciding_row(), *self._untrained(), *self._returns()])
 
@@ -142,7 +143,7 @@ class CheckResult:
         if figures["knock_outs"]:
             yield "\nDoes its return fall without the attention?"
         for name, found in figures["knock_outs"].items():
-            yield f"  With {KNOCK_OUTS[name]}:"
+            yield f"  With {KNOCK_OUTS[name].description}:"
             moves = f"the decision moves by {found['decision_change']:.3f}, and the return by"
             yield from (f"  {line}" for line in self._test(found, moves))
         if not figures["paired"]:

@@ -9,10 +9,20 @@ import torch as th
 from torch import nn
 from torch.nn import functional as F
 
+from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.nn.weights import AttentionWeights
 
 # Kept in a layer's __dict__, not as a child: nn.Sequential would call a child, and so change what it computes.
 _MARK, _TAP = "_attention_mark", "_attention_tap"
+
+
+def layers_named(root: nn.Module, name: str) -> list[nn.Module]:
+    """Those whose path ends in ``name``."""
+    paths = dict(root.named_modules(remove_duplicate=False))
+    if found := [module for path, module in paths.items() if name and f".{path}".endswith(f".{name}")]:
+        return list(dict.fromkeys(found))
+    endings = {".".join(path.split(".")[-name.count(".") - 1 :]) for path in paths}
+    raise InputError(f"The policy has no layer {name!r}.{did_you_mean(name, endings)} print(model.policy) lists its layers.")
 
 
 def mark(layer: nn.Module, weights: AttentionWeights) -> None:

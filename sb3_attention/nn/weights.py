@@ -35,7 +35,7 @@ class AttentionWeights(nn.Module):
     :param average_heads: Whether ``attention()`` gives the mean of the heads.
     """
 
-    __jit_unused_properties__: ClassVar[list[str]] = ["watched"]
+    __jit_unused_properties__: ClassVar[list[str]] = ["watched", "is_self_attention"]
 
     def __init__(
         self,
@@ -66,6 +66,15 @@ class AttentionWeights(nn.Module):
     def watched(self) -> bool:
         """Whether anything wants the weights. Until then, a block may use a fused kernel that never forms them."""
         return is_watched(self)
+
+    @property
+    def is_self_attention(self) -> bool:
+        """Whether positions or tokens attend to each other."""
+        return "position" in self.per or "token" in self.per
+
+    def name_at(self, path: str) -> str:
+        """Their key in ``attention()``, if this module has that path."""
+        return self.name.replace("{}", ["", *path.split(".")][-2]) if self.name else path
 
     def watch(self, watcher: Watcher, first: bool = False) -> RemovableHandle:
         """

@@ -16,7 +16,7 @@ _SMALLEST = 9
 Align = Literal["left", "center", "right"]
 
 
-class Words(NamedTuple):
+class Text(NamedTuple):
     """One line. If ``turned``, it reads upwards, and its right end is at the top."""
 
     text: str
@@ -33,24 +33,24 @@ class Pixels(NamedTuple):
     cells: bool
 
 
-class Mark(NamedTuple):
+class Placed(NamedTuple):
     left: int
     top: int
     width: int
     height: int
-    content: Words | Pixels
+    content: Text | Pixels
 
 
 @dataclass(frozen=True)
 class Picture:
-    """Without marks, it is blank space."""
+    """Without parts, it is blank space."""
 
     width: int
     height: int
-    marks: Sequence[Mark] = ()
+    parts: Sequence[Placed] = ()
 
-    def at(self, left: int, top: int) -> list[Mark]:
-        return [Mark(left + x, top + y, width, height, content) for x, y, width, height, content in self.marks]
+    def at(self, left: int, top: int) -> list[Placed]:
+        return [Placed(left + x, top + y, width, height, content) for x, y, width, height, content in self.parts]
 
 
 @functools.cache
@@ -79,7 +79,7 @@ def text(
     if length(words, size) > width + 2:
         words = words[: max(len(words) * width // length(words, size) - 2, 1)] + "…"
     width, height = (height, width) if turned else (width, height)
-    return Picture(width, height, [Mark(0, 0, width, height, Words(words, size, ink, align, turned))])
+    return Picture(width, height, [Placed(0, 0, width, height, Text(words, size, ink, align, turned))])
 
 
 def heading(words: str, width: int, size: int = 15) -> Picture:
@@ -91,31 +91,31 @@ def heading(words: str, width: int, size: int = 15) -> Picture:
 
 
 def pixels(colours: np.ndarray, width: int, height: int, cells: bool = False) -> Picture:
-    return Picture(width, height, [Mark(0, 0, width, height, Pixels(colours, cells))])
+    return Picture(width, height, [Placed(0, 0, width, height, Pixels(colours, cells))])
 
 
 def row(pictures: Sequence[Picture], gap: int = GAP, down: float = 0.5) -> Picture:
     """Side by side. ``down`` is 0 to line up their tops, and 1 for their bottoms."""
-    height, left, marks = max(picture.height for picture in pictures), 0, []
+    height, left, parts = max(picture.height for picture in pictures), 0, []
     for picture in pictures:
-        marks += picture.at(left, int(down * (height - picture.height)))
+        parts += picture.at(left, int(down * (height - picture.height)))
         left += picture.width + gap
-    return Picture(left - gap, height, marks)
+    return Picture(left - gap, height, parts)
 
 
 def column(pictures: Sequence[Picture], gap: int = GAP, across: float = 0.5) -> Picture:
     """One above another. ``across`` is 0 to line up their left edges, and 1 for their right."""
-    width, top, marks = max(picture.width for picture in pictures), 0, []
+    width, top, parts = max(picture.width for picture in pictures), 0, []
     for picture in pictures:
-        marks += picture.at(int(across * (width - picture.width)), top)
+        parts += picture.at(int(across * (width - picture.width)), top)
         top += picture.height + gap
-    return Picture(width, top - gap, marks)
+    return Picture(width, top - gap, parts)
 
 
 def layered(under: Picture, over: Picture) -> Picture:
     """At the size of the first, with the second in its middle."""
     place = ((under.width - over.width) // 2, (under.height - over.height) // 2)
-    return Picture(under.width, under.height, [*under.marks, *over.at(*place)])
+    return Picture(under.width, under.height, [*under.parts, *over.at(*place)])
 
 
 def framed(picture: Picture, margin: int = GAP) -> Picture:
@@ -124,5 +124,5 @@ def framed(picture: Picture, margin: int = GAP) -> Picture:
     return Picture(width, height, picture.at(margin, margin))
 
 
-def captioned(picture: Picture, *captions: str) -> Picture:
-    return column([*(text(caption, picture.width) for caption in captions), picture], gap=1)
+def captioned(picture: Picture, caption: str) -> Picture:
+    return column([text(caption, picture.width), picture], gap=1)

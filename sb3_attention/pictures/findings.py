@@ -8,16 +8,10 @@ from sb3_attention.paper import PaperFigure
 
 # Okabe and Ito's colours, and markers for readers who cannot tell them apart.
 _LINES = (("#0072B2", "o"), ("#E69F00", "s"), ("#009E73", "^"), ("#CC79A7", "D"))
-_NAMES = {
-    "blind": "blind",
-    "self-attention": "uniform self-attention",
-    "action-gates": "all actions' weights alike",
-    "uniform-gates": "uniform weights",
-}
 
 
-def findings(figures: dict[str, Any]) -> PaperFigure:
-    """The deletion curves, if there are any, and each change of return with its interval."""
+def findings(figures: dict[str, Any], labels: dict[str, str]) -> PaperFigure:
+    """The deletion curves, if there are any, and each change of return with its interval. ``labels`` name the knock-outs."""
     curves = {method: found for method, found in figures["methods"].items() if "area" in found}
     figure = PaperFigure((4.5 * (1 + bool(curves)), 3), layout="constrained")
     *deletion, returns = figure.subplots(1, 1 + bool(curves), squeeze=False)[0]
@@ -35,8 +29,10 @@ def findings(figures: dict[str, Any]) -> PaperFigure:
         if change := found["return_change"]:
             sides = [[change["mean"] - change["low"]], [change["high"] - change["mean"]]]
             returns.errorbar(change["mean"], row, xerr=sides, fmt="o", color=_LINES[0][0], capsize=3)
-    labels = [f"{_NAMES[name]}:\n{found['answer']}{' (episodes cut)' * bool(found['cut'])}" for name, found in tests.items()]
-    returns.set_yticks(range(len(tests)), labels)
+    answers = [found["answer"] + (" (episodes cut)" if found["cut"] else "") for found in tests.values()]
+    returns.set_yticks(
+        range(len(tests)), [f"{labels.get(name, name)}:\n{answer}" for name, answer in zip(tests, answers, strict=True)]
+    )
     returns.axvline(0, color="black", linewidth=0.8)
     returns.set(title="Does the return fall?", xlabel="Change in return, with its interval", ylim=(len(tests) - 0.5, -0.5))
     figure.suptitle(f"{figures['policy']} on {figures['env']}")

@@ -14,10 +14,10 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from sb3_attention.pictures import colours
+from sb3_attention.pictures import overlays
 from sb3_attention.pictures.legends import DIFFERENCE, LEGENDS
-from sb3_attention.pictures.look import Look
-from sb3_attention.pictures.moments import About, Explained, Moment
+from sb3_attention.pictures.steps import Explanation, Panel, Step
+from sb3_attention.pictures.style import FigureStyle
 
 MAX_STEPS = 10_000
 #: For frames and maps. The page ends at the step that passes it.
@@ -27,102 +27,87 @@ MAX_BLOCK_BYTES = 10_000_000
 _MAX_SIDE, _MAX_COLUMNS = 640, 12
 
 
-def write_page(path: Path, title: str, agents: Sequence[About], moments: Iterable[Moment], look: Look) -> None:
-    for about in agents:
-        about.check_legible()
-    first, steps, size, stride, before = agents[0], [], 0, 1, 0.0
+def write_page(path: Path, title: str, panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) -> None:
+    for panel in panels:
+        panel.check_legible()
+    first, shown, size, stride, before = panels[0], [], 0, 1, 0.0
     blocks: dict[int, list[dict[str, Any]]] = {}
-    for moment in moments:
-        step = {
-            "screen": None if moment.screen is None else _image(moment.screen),
-            "action": first.name_of(moment.action),
+    for step in steps:
+        entry = {
+            "screen": None if step.screen is None else _image(step.screen),
+            "action": first.name_of(step.action),
             # The monitor's return holds the game's own points, where the agent's reward may be clipped.
-            "reward": _number(moment.return_so_far - before),
-            "return": _number(moment.return_so_far),
-            "ends": moment.game_over,
-            "agents": [_explained(*pair) for pair in zip(agents, moment.agents, strict=True)],
+            "reward": _number(step.return_so_far - before),
+            "return": _number(step.return_so_far),
+            "ends": step.game_over,
+            "agents": [_explained(*pair) for pair in zip(panels, step.explanations, strict=True)],
         }
-        steps.append(step)
-        before = 0.0 if moment.game_over else moment.return_so_far
-        if moment.index % stride == 0:
-            blocks[moment.index] = [{name: _block(each) for name, each in seen.blocks.items()} for seen in moment.agents]
+        shown.append(entry)
+        before = 0.0 if step.game_over else step.return_so_far
+        if step.index % stride == 0:
+            blocks[step.index] = list(map(_blocks, step.explanations))
             if _size(blocks) > MAX_BLOCK_BYTES and len(blocks) > 1:
                 stride *= 2
                 blocks = {index: kept for index, kept in blocks.items() if index % stride == 0}
-        if (size := size + len(json.dumps(step))) > MAX_BYTES:
+        if (size := size + len(json.dumps(entry))) > MAX_BYTES:
             warnings.warn(
-                f"The page ends after {len(steps):,} steps, at {MAX_BYTES // 10**6} MB. A video has no limit.", stacklevel=2
+                f"The page ends after {len(shown):,} steps, at {MAX_BYTES // 10**6} MB. A video has no limit.", stacklevel=2
             )
             break
-    cmaps = dict.fromkeys([look.cmap or colours.DEFAULT, colours.DEFAULT, "inferno", colours.RED])
+    cmaps = dict.fromkeys([style.cmap or overlays.DEFAULT, overlays.DEFAULT, "inferno", overlays.RED])
     data = {
         "actions": first.actions,
-        "agents": list(map(_about, agents)),
-        "steps": steps,
+        "agents": list(map(_described, panels)),
+        "steps": shown,
         "blocks": blocks,
         "blockStride": stride,
         "legends": {name: legend._asdict() for name, legend in LEGENDS.items()},
         "difference": DIFFERENCE,
-        "ramps": {name: [_ramp(name, False), _ramp(name if name == colours.RED else None, True)] for name in cmaps},
+        "ramps": {name: [_ramp(name, False), _ramp(name if name == overlays.RED else None, True)] for name in cmaps},
         "start": {
             "explain": "value" if first.target == "value" else "best" if first.action is None else str(first.action),
-            "colour": first.colour,
-            "difference": first.difference,
-            "opacity": look.opacity_for(first.is_grid),
+            "opacity": style.opacity_for(first.is_grid),
         },
     }
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    facts = {"is_full": size > MAX_BYTES or len(steps) >= MAX_STEPS, "max_steps": MAX_STEPS, "agents": agents}
+    facts = {"is_full": size > MAX_BYTES or len(shown) >= MAX_STEPS, "max_steps": MAX_STEPS, "first": first}
     pages.get_template("episode.html").stream(title=title, data=data, **facts).dump(str(path), encoding="utf-8")
 
 
-def _about(about: About) -> dict[str, Any]:
-    kinds = {f"{target} {method}": kind for (target, method), kind in about.kinds.items()}
-    return {
-        "label": about.label,
-        "title": about.title,
-        "isFurtherKey": about.is_further_key,
-        "unit": about.unit,
-        "method": about.method,
-        "kinds": {key: {"name": kind.name, "byAction": kind.by_action, "byRow": kind.by_row} for key, kind in kinds.items()},
-        "rows": about.rows or about.inputs,
-        "columns": about.columns,
-        "isImage": about.is_image,
-        "isGrid": about.is_grid,
-        "isDiscrete": about.is_discrete,
-        "fitsScreen": about.fits_screen,
-    }
+def _described(panel: Panel) -> dict[str, Any]:
+    kinds = {f"{target} {method}": kind._asdict() for (target, method), kind in panel.kinds.items()}
+    return vars(panel) | {"title": panel.title, "kinds": kinds, "rows": panel.rows or panel.inputs}
 
 
-def _explained(about: About, seen: Explained) -> dict[str, Any]:
+def _explained(panel: Panel, explanation: Explanation) -> dict[str, Any]:
     """Every method's map for every action, at its own small size. The page enlarges them."""
     maps = {}
-    for (target, method), kind in about.kinds.items():
-        values = seen.maps(target, method)[: None if kind.by_action else 1]
+    for (target, method), kind in panel.kinds.items():
+        values = explanation.all_maps[target, method][: None if kind.by_action else 1]
         # A byte will do for colours, but not for printed numbers, or for the small differences between actions' weights.
-        levels = 255 if about.is_image and kind.name != "weights" else 65535
-        maps[f"{target} {method}"] = _packed(values[:, :: len(about.columns)] if kind.by_row else values, levels)
-    result: dict[str, Any] = {"preferences": list(map(_number, seen.preferences)), "maps": maps}
+        levels = 255 if panel.is_image and kind.name != "weights" else 65535
+        maps[f"{target} {method}"] = _packed(values[:, :: len(panel.columns)] if kind.by_row else values, levels)
+    result: dict[str, Any] = {"preferences": list(map(_number, explanation.preferences)), "maps": maps}
     # Rounded probabilities may tie.
-    result |= {"best": int(seen.preferences.argmax()), "value": _number(seen.value)}
-    if (frames := seen.frames) is not None:
+    result |= {"best": int(explanation.preferences.argmax()), "value": _number(explanation.value)}
+    if (frames := explanation.frames) is not None:
         result["frame"] = _image(frames[-1])
-    elif (observation := seen.observation).size == len(about.inputs):
-        table = observation.reshape(len(about.rows or about.inputs), -1)[:, :_MAX_COLUMNS]
+    elif (observation := explanation.observation).size == len(panel.inputs):
+        table = observation.reshape(len(panel.rows or panel.inputs), -1)[:, :_MAX_COLUMNS]
         result["observation"] = [list(map(_number, row)) for row in table]
-    if (padding := seen.padding) is not None:
+    if (padding := explanation.padding) is not None:
         result["padding"] = np.flatnonzero(padding).tolist()
     return result
 
 
-def _block(weights: np.ndarray) -> dict[str, Any]:
+def _blocks(explanation: Explanation) -> dict[str, Any]:
     # 64 levels look the same as 256, and compress far better.
-    return _packed(weights.reshape(-1, *weights.shape[2:]), 63)
+    return {name: _packed(weights.reshape(-1, *weights.shape[2:]), 63) for name, weights in explanation.blocks.items()}
 
 
 def _size(blocks: dict[int, list[dict[str, Any]]]) -> int:
-    return sum(len(block["data"]) for agents in blocks.values() for own in agents for block in own.values())
+    return sum(len(block["data"]) for panels in blocks.values() for own in panels for block in own.values())
 
 
 def _packed(maps: np.ndarray, levels: int) -> dict[str, Any]:
@@ -140,7 +125,7 @@ def _number(value: float) -> float | None:
 
 
 def _ramp(name: str | None, signed: bool) -> list[list[int]]:
-    return colours.Scale(0, 1, name, signed).colours(np.linspace(0, 1, 256)).tolist()
+    return overlays.Scale(0, 1, name, signed).colours(np.linspace(0, 1, 256)).tolist()
 
 
 def _image(pixels: np.ndarray) -> str:

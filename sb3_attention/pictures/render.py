@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from PIL import Image, ImageDraw
 
 from sb3_attention.paper import PaperFigure
-from sb3_attention.pictures.canvas import Mark, Picture, Pixels, Words, font
+from sb3_attention.pictures.canvas import Picture, Pixels, Placed, Text, font
 
 _DPI = 100
 # A table with more cells goes into a PDF or an SVG as an image.
@@ -17,7 +17,7 @@ _BASELINE = 0.36
 
 def to_image(picture: Picture) -> Image.Image:
     image = Image.new("RGB", (picture.width, picture.height), "white")
-    for left, top, width, height, content in picture.marks:
+    for left, top, width, height, content in picture.parts:
         if isinstance(content, Pixels):
             part = Image.fromarray(content.colours)
             is_enlarged = content.cells or height >= part.height
@@ -25,15 +25,18 @@ def to_image(picture: Picture) -> Image.Image:
             image.paste(part.resize((width, height), resample), (left, top))
         elif content.turned:
             part = Image.new("RGB", (height, width), "white")
-            _write(part, Mark(0, 0, height, width, content), content)
+            _write(part, Placed(0, 0, height, width, content), content)
             image.paste(part.rotate(90, expand=True), (left, top))
         else:
-            _write(image, Mark(left, top, width, height, content), content)
+            _write(image, Placed(left, top, width, height, content), content)
     return image
 
 
-def _write(image: Image.Image, mark: Mark, words: Words) -> None:
-    place = (round(mark.left + _SHARES[words.align] * mark.width), round(mark.top + mark.height / 2 + _BASELINE * words.size))
+def _write(image: Image.Image, placed: Placed, words: Text) -> None:
+    place = (
+        round(placed.left + _SHARES[words.align] * placed.width),
+        round(placed.top + placed.height / 2 + _BASELINE * words.size),
+    )
     anchor = {"left": "ls", "center": "ms", "right": "rs"}[words.align]
     ImageDraw.Draw(image).text(place, words.text, words.ink, font(words.size), anchor)
 
@@ -42,18 +45,18 @@ def to_figure(picture: Picture) -> PaperFigure:
     figure = PaperFigure((picture.width / _DPI, picture.height / _DPI), _DPI, facecolor="white")
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
-    for mark in picture.marks:
-        if isinstance(mark.content, Pixels):
-            _add_pixels(axes, mark, mark.content)
+    for placed in picture.parts:
+        if isinstance(placed.content, Pixels):
+            _add_pixels(axes, placed, placed.content)
         else:
-            _add_words(axes, mark, mark.content)
+            _add_text(axes, placed, placed.content)
     axes.set(xlim=(0, picture.width), ylim=(picture.height, 0))
     figure.keep_text_literal()
     return figure
 
 
-def _add_pixels(axes: Axes, mark: Mark, content: Pixels) -> None:
-    left, right, top, bottom = mark.left, mark.left + mark.width, mark.top, mark.top + mark.height
+def _add_pixels(axes: Axes, placed: Placed, content: Pixels) -> None:
+    left, right, top, bottom = placed.left, placed.left + placed.width, placed.top, placed.top + placed.height
     rows, columns, _ = content.colours.shape
     # Some PDF viewers blur a small image.
     if content.cells and rows * columns <= _MAX_SHAPES:
@@ -63,12 +66,12 @@ def _add_pixels(axes: Axes, mark: Mark, content: Pixels) -> None:
         axes.imshow(content.colours, extent=(left, right, bottom, top), origin="upper", aspect="auto", interpolation="none")
 
 
-def _add_words(axes: Axes, mark: Mark, words: Words) -> None:
+def _add_text(axes: Axes, placed: Placed, words: Text) -> None:
     share, drop = _SHARES[words.align], _BASELINE * words.size
     if words.turned:
-        x, y = mark.left + mark.width / 2 + drop, mark.top + (1 - share) * mark.height
+        x, y = placed.left + placed.width / 2 + drop, placed.top + (1 - share) * placed.height
     else:
-        x, y = mark.left + share * mark.width, mark.top + mark.height / 2 + drop
+        x, y = placed.left + share * placed.width, placed.top + placed.height / 2 + drop
     # The layout was measured in this font.
     look = {"family": ["DejaVu Sans", "sans-serif"], "size": words.size * 72 / _DPI, "color": words.ink}
     axes.text(x, y, words.text, look, ha=words.align, va="baseline", rotation=90 * words.turned, rotation_mode="anchor")

@@ -6,7 +6,7 @@ import numpy as np
 
 from sb3_attention.pictures import canvas
 from sb3_attention.pictures.canvas import Picture
-from sb3_attention.pictures.colours import Scale
+from sb3_attention.pictures.overlays import Scale
 
 #: Up to this many columns, a cell has room for its number.
 ROOMY = 12

@@ -10,9 +10,9 @@ import torch as th
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 
 from sb3_attention import AttentionCallback, resolve_policy
-from sb3_attention.explain import attention, saliency
-from sb3_attention.explain.maps import coarse_maps
-from sb3_attention.explain.probe import Probe
+from sb3_attention.explain import attention, maps, saliency
+from sb3_attention.explain.probe import PolicyInput, Probe
+from sb3_attention.explain.targets import choose, decision
 from sb3_attention.registry import ALGORITHMS, METHODS
 from tests.commands import cli
 from tests.envs import batch, floats
@@ -28,11 +28,14 @@ def test_every_method_and_the_callback(algo):
     for method, target in itertools.product(METHODS, ("action", "value")):
         found = saliency(model, obs, method=method, target=target, **first)
         assert found.shape == (2, 44, 36) and np.isfinite(found).all()
-        probe = Probe(model, obs, target)
-        with probe.undisturbed():
-            # Grad-CAM keeps positive evidence only. Where a score has none, its opposite must.
-            either = coarse_maps(probe, method, th.cat([probe.choose(), -probe.choose()], dim=1))
+        probe = Probe(model, PolicyInput(obs), target)
+        # Grad-CAM keeps positive evidence only. Where a score has none, its opposite must.
+        either = maps.METHODS[method].maps(probe, th.cat([choose(probe), -choose(probe)], dim=1))
         assert either.flatten(1).any(dim=1).all() and found.any() == either[:, 0].any()
+
+
+def test_the_commands_offer_every_method():
+    assert tuple(maps.METHODS) == METHODS
 
 
 def test_a_recurrent_state_counts_as_it_does_in_sb3():
@@ -40,10 +43,10 @@ def test_a_recurrent_state_counts_as_it_does_in_sb3():
     obs, starts = batch(floats()), np.array([True, False, False, True])
     states = RNNStates(*(tuple(th.randn(2, 1, 4, 6)) for _ in range(2)))
     distribution, _ = model.policy.get_distribution(th.as_tensor(obs), states.pi, th.as_tensor(starts).float())
-    probe = Probe(model, obs, state=tuple(part.numpy() for part in states.pi), episode_start=starts)
-    th.testing.assert_close(probe.decision(probe.outputs()), distribution.distribution.probs)
+    probe = Probe(model, PolicyInput(obs, tuple(part.numpy() for part in states.pi), starts))
+    th.testing.assert_close(decision(probe), distribution.distribution.probs)
     values = model.policy.predict_values(th.as_tensor(obs), states.vf, th.as_tensor(starts).float())
-    th.testing.assert_close(Probe(model, obs, "value", states, starts).outputs(), values)
+    th.testing.assert_close(Probe(model, PolicyInput(obs, states, starts), "value").outputs(), values)
     with pytest.raises(ValueError, match="RNNStates"):
         saliency(model, obs, method="perturbation", target="value", state=states.pi)
 

@@ -127,4 +127,4 @@ def test_a_game_that_was_cut_short_starts_afresh():
     with playing(
         PPO("CnnPolicy", VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4"), 4), n_steps=64), env, False
     ) as player:
-        assert list(player.opening(40, 0)) == list(player.opening(40, 0))
+        assert player.fingerprint(40, 0) == player.fingerprint(40, 0) != player.fingerprint(40, 1)

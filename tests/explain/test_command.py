@@ -73,7 +73,7 @@ def test_a_lone_model_needs_its_environment(trained, tmp_path):
 @pytest.mark.parametrize(
     "output, flags, message",
     [
-        ("a.jpg", [], ".png, .gif"),
+        ("a.jpg", [], ".png, .pdf"),
         ("a.html", ["--steps", 10001], "at most 10,000 steps"),
         ("a.npz", ["--steps", "1e9"], "at most 2,000 steps"),
         ("a.mp4", ["--method", "grad-cam"], "Use 'perturbation' or 'attention'"),

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sb3_attention.explain.evidence import BLIND, INTACT, Outcome, interval, looks_between, weigh
+from sb3_attention.explain.evidence import BLIND, INTACT, EpisodeResult, episode_counts, interval, judge_losses
 from sb3_attention.explain.trials import FIRST_EPISODES, MOST_EPISODES
 
-LOOKS = looks_between(FIRST_EPISODES, MOST_EPISODES)
+LOOKS = episode_counts(FIRST_EPISODES, MOST_EPISODES)
 # Each draws returns that have lost a share of their mean's size.
 RETURNS = {
     "steady": lambda rng, lost: rng.normal(100 * (1 - lost), 20, MOST_EPISODES),
@@ -28,9 +28,13 @@ def answers(returns, looks=LOOKS, paired=True, replay=None):
     """The figures for these returns by name. Blind play is cut at once, unless it is given."""
 
     def play(name, count):
-        return [Outcome(total, 1, False) for total in returns[name][:count]] if name in returns else [Outcome(0, 1, True)]
+        return (
+            [EpisodeResult(total, 1, False) for total in returns[name][:count]]
+            if name in returns
+            else [EpisodeResult(0, 1, True)]
+        )
 
-    return weigh(play, [name for name in returns if name not in (INTACT, BLIND)], looks, paired, replay=replay)
+    return dict(judge_losses(play, [name for name in returns if name not in (INTACT, BLIND)], looks, paired, replay))
 
 
 def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
@@ -41,7 +45,7 @@ def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
         returns = {INTACT: draw(rngs[3], 0).tolist()} | {arm: draw(rngs[arm], lost).tolist() for arm in range(knock_outs)}
 
         def afresh(count, rng=rngs[3]):
-            return [Outcome(total, 1, False) for total in draw(rng, 0)[:count]]
+            return [EpisodeResult(total, 1, False) for total in draw(rng, 0)[:count]]
 
         # An environment that repeats from a seed replays the very same episodes.
         figures = answers(returns, paired=paired, replay=None if paired else afresh)

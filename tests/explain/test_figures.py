@@ -16,11 +16,11 @@ from stable_baselines3 import PPO
 
 from sb3_attention import ASFPolicy
 from sb3_attention.explain import check, record, record_to
-from sb3_attention.pictures.canvas import Pixels, Words
-from sb3_attention.pictures.colours import told_apart
-from sb3_attention.pictures.look import Look
+from sb3_attention.pictures.canvas import Pixels, Text
+from sb3_attention.pictures.overlays import told_apart
 from sb3_attention.pictures.render import to_figure, to_image
-from sb3_attention.pictures.strip import strip
+from sb3_attention.pictures.sequences import strip
+from sb3_attention.pictures.style import FigureStyle
 from tests import equations
 from tests.browser import AWKWARD_NAMES
 from tests.envs import Noise, Quadrants, floats, pixels
@@ -34,12 +34,12 @@ def quadrants(count=1, **options):
 
 
 def contents(episode, kind, **look):
-    marks = strip(episode.agents, episode.moments, Look(**look)).marks
-    return [mark.content for mark in marks if isinstance(mark.content, kind)]
+    parts = strip(episode.panels, episode.steps, FigureStyle(**look)).parts
+    return [part.content for part in parts if isinstance(part.content, kind)]
 
 
 def texts(episode, **look):
-    return [words.text for words in contents(episode, Words, **look)]
+    return [words.text for words in contents(episode, Text, **look)]
 
 
 def svg_texts(path):
@@ -110,7 +110,7 @@ def test_a_pdf_has_real_text_in_a_font_that_journals_take(tmp_path):
 @pytest.mark.parametrize("episode", [named, lambda: quadrants(method="attention")])
 def test_pillow_and_matplotlib_draw_the_same(episode, tmp_path):
     episode = episode()
-    picture = strip(episode.agents, episode.moments, Look(frames=1))
+    picture = strip(episode.panels, episode.steps, FigureStyle(frames=1))
     to_figure(picture).savefig(tmp_path / "a.png")
     ours, theirs = (
         np.asarray(each.convert("RGB").resize((60, 40)), int) for each in (to_image(picture), Image.open(tmp_path / "a.png"))
@@ -143,7 +143,7 @@ def test_every_view_keeps_its_size_from_step_to_step_as_a_video_needs(name, spac
     model = small_ppo(name, space, actions)
     equations.scrambled(model.policy, 0.05).float()
     episode = record(model, Noise(space, actions), 3, **options)
-    assert len({to_image(strip(episode.agents, episode.moments, Look(at=[step]))).size for step in range(3)}) == 1
+    assert len({to_image(strip(episode.panels, episode.steps, FigureStyle(at=[step]))).size for step in range(3)}) == 1
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def scene_reader():
 
 def test_the_weights_of_all_keys_are_drawn_and_sum_to_one(tmp_path):
     episode = record(scene_reader(), Noise(SCENE), 2)
-    drawn = [seen.maps("action", "attention") for seen in episode.moments[0].agents]
+    drawn = [each.action_maps for each in episode.steps[0].explanations]
     assert [each.shape for each in drawn] == [(3, 12), (3, 2)]
     np.testing.assert_allclose(drawn[0][:, ::4].sum(axis=1) + drawn[1].sum(axis=1), 1, atol=1e-6)
     titles = [text.get_text() for axes in episode.figure(1).axes for text in axes.texts]
@@ -41,7 +41,7 @@ def test_each_key_gets_a_method_that_suits_it_or_is_said_to_be_left_out():
     model = small_model("ppo", "baseline", space)
     with pytest.warns(UserWarning) as warned:
         episode = record(model, Noise(space), 1)
-    assert [(about.key, about.method) for about in episode.agents] == [("view", "hires-cam"), ("speed", "perturbation")]
+    assert [(panel.key, panel.method) for panel in episode.panels] == [("view", "hires-cam"), ("speed", "perturbation")]
     assert [str(each.message).split("'")[1] for each in warned if "left out" in str(each.message)] == ["gear", "lidar"]
     with pytest.raises(ValueError, match="it has no attention"):
         record(model, Noise(space), 1, method="attention")

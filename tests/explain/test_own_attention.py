@@ -150,7 +150,7 @@ def test_a_transformers_tokens_are_placed_on_a_map(class_token):
     received = episode["features_extractor.body.1.layer.self_attn"][0].mean((0, 1))[-6:].reshape(2, 3)
     np.testing.assert_allclose(
         episode["saliency"][0][[0, -1]][:, [0, -1]],
-        received[:, [0, 2]] / episode.moments[0].agents[0].maps("action", "attention").max(),
+        received[:, [0, 2]] / episode.steps[0].explanations[0].action_maps.max(),
         rtol=0.02,
     )
 
@@ -293,7 +293,7 @@ def test_marking_a_block_that_holds_the_only_convolution_keeps_grad_cam():
 
 def test_a_backbone_under_no_grad_falls_back_on_perturbation():
     model = agent(pixels(), Pooling(frozen=True), n_steps=8, batch_size=8).learn(8, AttentionCallback())
-    assert record(model, Noise(pixels()), 1).agents[0].method == "perturbation"
+    assert record(model, Noise(pixels()), 1).panels[0].method == "perturbation"
     with pytest.raises(ValueError, match="no gradient"):
         saliency(model, batch(pixels()))
 

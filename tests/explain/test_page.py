@@ -98,7 +98,7 @@ def test_each_step_says_what_happened_and_the_timeline_leads_there(page, opened)
 
 def test_the_likeliest_action_is_not_lost_in_rounding(page, opened):
     episode = record(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 1)
-    episode.moments[0].agents[0].preferences = np.float32([0.5 - 1e-7, 0.5 + 1e-7])
+    episode.steps[0].explanations[0].preferences = np.float32([0.5 - 1e-7, 0.5 + 1e-7])
     opened(episode)
     expect(page.locator(".explained")).to_have_text(["push right"] * 2)
 
@@ -130,7 +130,7 @@ def cells_of(picture, side):
 
 def test_a_positions_map_is_readable_even_if_nearly_uniform(trained, page, opened):
     episode = copy.deepcopy(pacman(trained("san", PACMAN), trained("asf", PACMAN)))
-    weights = episode.moments[0].agents[0].blocks["conv1"]
+    weights = episode.steps[0].explanations[0].blocks["conv1"]
     weights[:] = (1 + 0.01 * np.random.default_rng(0).random(weights.shape)) / 400
     opened(episode, opacity=1)
     picture, note = page.locator(".picture").first, page.locator(".note").first

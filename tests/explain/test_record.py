@@ -129,7 +129,7 @@ def test_three_stacked_frames_are_not_a_colour_frame(stack):
     model = PPO(BaselinePolicy, stack())
     episode = record(model, stack(), 4, per_frame=True)
     assert episode["saliency"].shape == (4, 3, 52, 52)
-    assert np.array_equal(episode.moments[3].agents[0].frames, episode["observation"][3])
+    assert np.array_equal(episode.steps[3].explanations[0].frames, episode["observation"][3])
     assert saliency(model, episode["observation"][3], method="perturbation", per_frame=True).shape == (1, 3, 52, 52)
     colour = Noise(pixels(3, 52, 52), Quadrants().action_space)
     assert record(model, colour, 1, per_frame=True)["saliency"].shape == (1, 1, 52, 52)
@@ -156,10 +156,10 @@ def test_an_atari_frame_is_its_screen_and_a_crop_of_it_is_not(game):
         return gym.wrappers.TransformObservation(env, lambda obs: obs[34:194], pixels(160, 160, 3))
 
     model = PPO(BaselinePolicy, make(), n_steps=64)
-    assert record(model, make(), 1, colour=True).agents[0].colour
+    assert record(model, make(), 1, colour=True).panels[0].colour
     small = gym.wrappers.ResizeObservation(cropped(gym.make(f"{game}NoFrameskip-v4", render_mode="rgb_array")), (84, 84))
     crop = VecFrameStack(DummyVecEnv([lambda: gym.wrappers.GrayscaleObservation(small, keep_dim=True)]), 4)
-    assert not record(model, crop, 1).agents[0].fits_screen
+    assert not record(model, crop, 1).panels[0].fits_screen
     assert record(model, NativeAtariVecEnv(f"{game}NoFrameskip-v4"), 1).env_id == f"{game}NoFrameskip-v4"
 
 

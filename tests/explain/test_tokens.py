@@ -52,8 +52,8 @@ def test_a_map_that_misses_the_deciding_row_is_told_so():
 def test_rows_and_columns_have_names(tmp_path):
     names = [f"t-{age}" for age in reversed(range(16))]
     episode = record(cue_reader(), gym.make("LastCue-v0"), 3, row_names=names)
-    assert episode.agents[0].rows == names and episode.agents[0].inputs[:2] == ["t-15, cue", "t-15, kind 0"]
-    assert record(cue_reader(), gym.make("LastCue-v0"), 1, state_names=list("abcde")).agents[0].inputs[6] == "row 1, b"
+    assert episode.panels[0].rows == names and episode.panels[0].inputs[:2] == ["t-15, cue", "t-15, kind 0"]
+    assert record(cue_reader(), gym.make("LastCue-v0"), 1, state_names=list("abcde")).panels[0].inputs[6] == "row 1, b"
     for suffix in ("png", "html", "npz"):
         episode.save(tmp_path / f"episode.{suffix}")
     arrays = np.load(tmp_path / "episode.npz")

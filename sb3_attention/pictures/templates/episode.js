@@ -60,16 +60,16 @@ function chooseMethod(chooser) {
 }
 
 const first = data.agents[0];
-$("explain").add(new Option(!first.isDiscrete ? "the highest output" : first.unit === "Q" ? "the best action" : "the likeliest action", "best"));
+$("explain").add(new Option(!first.is_discrete ? "the highest output" : first.unit === "Q" ? "the best action" : "the likeliest action", "best"));
 data.actions.forEach((name, i) => $("explain").add(new Option(name, i)));
 $("explain").add(new Option("the value", "value"));
 Object.keys(data.ramps).forEach((name) => $("cmap").add(new Option(name === "red" ? "red, as in the papers" : name, name)));
-$("colour").parentElement.hidden = !data.agents.some((agent) => agent.fitsScreen);
-$("opacity").parentElement.hidden = !data.agents.some((agent) => agent.isImage);
+$("colour").parentElement.hidden = !data.agents.some((agent) => agent.fits_screen);
+$("opacity").parentElement.hidden = !data.agents.some((agent) => agent.is_image);
 $("difference").parentElement.hidden = data.actions.length < 2;
 $("time").max = last;
 for (const id of ["explain", "opacity"]) $(id).value = data.start[id];
-for (const id of ["colour", "difference"]) $(id).checked = data.start[id];
+for (const id of ["colour", "difference"]) $(id).checked = first[id];
 
 for (const panel of panels) {
   panel.part("method").addEventListener("input", () => chooseMethod(panel));

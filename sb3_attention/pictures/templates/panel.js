@@ -6,10 +6,10 @@ class Panel {
     $("agents").append($("panel").content.cloneNode(true));
     const section = $("agents").lastElementChild;
     Object.assign(this, { agent, index, part: (name) => section.querySelector(`.${name}`), method: agent.method });
-    section.classList.toggle("image", agent.isImage);
+    section.classList.toggle("image", agent.is_image);
     section.querySelector("h2").textContent = agent.title;
     // They are the same for all of an agent's keys.
-    this.part("bars").hidden = this.part("value").parentElement.hidden = agent.isFurtherKey;
+    this.part("bars").hidden = this.part("value").parentElement.hidden = agent.is_further_key;
     this.blocks = data.blocks[0][index];
     this.titles = new Map();
     for (const [key, kind] of Object.entries(agent.kinds)) {
@@ -43,7 +43,7 @@ class Panel {
   // What to draw at a step. Decoding takes a moment, so it comes before any change to the page.
   async prepare(now) {
     const [step, seen] = [data.steps[now], data.steps[now].agents[this.index]];
-    const onScreen = this.agent.fitsScreen && $("colour").checked;
+    const onScreen = this.agent.fits_screen && $("colour").checked;
     const [image, view] = await Promise.all([load(onScreen ? step.screen : seen.frame), this.block ? this.positionView(now) : this.mapView(seen)]);
     return () => this.draw(step, seen, image, onScreen, view);
   }
@@ -73,17 +73,17 @@ class Panel {
       maps = maps.map((values) => values.map((value, i) => (Math.abs(value - mean[i]) <= noise ? 0 : value - mean[i])));
     }
     const explained = choice === "value" ? -1 : choice === "best" ? seen.best : Number(choice);
-    const names = choice === "value" ? ["the value"] : kind.byAction ? data.actions : ["all actions"];
+    const names = choice === "value" ? ["the value"] : kind.by_action ? data.actions : ["all actions"];
     const [legend, index] = [data.legends[kind.name], maps.length > 1 ? explained : 0];
-    const isOneMap = this.agent.isImage || (this.agent.columns.length && !kind.byRow);
-    const note = (isOneMap ? `This map is for ${names[index]}.` : "") + (this.agent.isGrid ? " It lies on the agent's own grid, which may be turned from the screen." : "") + (this.hasBlocks ? " Click a position to see its self-attention." : "");
+    const isOneMap = this.agent.is_image || (this.agent.columns.length && !kind.by_row);
+    const note = (isOneMap ? `This map is for ${names[index]}.` : "") + (this.agent.is_grid ? " It lies on the agent's own grid, which may be turned from the screen." : "") + (this.hasBlocks ? " Click a position to see its self-attention." : "");
     const unit = signed ? data.difference.replace("{}", legend.unit) : legend.unit;
     return { legend, unit, kind, maps, names, index, explained, signed, shape: packed.shape.slice(1), note };
   }
 
   draw(step, seen, image, onScreen, view) {
     const { agent, part } = this;
-    part("screen").hidden = !step.screen || agent.fitsScreen || agent.isFurtherKey || (this.index > 0 && !agent.isImage);
+    part("screen").hidden = !step.screen || agent.fits_screen || agent.is_further_key || (this.index > 0 && !agent.is_image);
     if (!part("screen").hidden) part("screen").src = step.screen;
     part("picture").hidden = !image;
     if (image) drawFrame(part("picture"), image, onScreen && $("cmap").value === "red");
@@ -103,7 +103,7 @@ class Panel {
   drawOnFrame({ maps, index, shape, signed, kind, position }) {
     const [canvas, values] = [this.part("picture"), maps[index]];
     const scale = scaleOf(values, Boolean(signed), false);
-    const isSmooth = !this.agent.isGrid && ["grad-cam", "hires-cam", "blur"].includes(kind?.name);
+    const isSmooth = !this.agent.is_grid && ["grad-cam", "hires-cam", "blur"].includes(kind?.name);
     const size = isSmooth ? [112, 112] : shape;
     drawOverlay(canvas, isSmooth ? interpolate(values, shape, size, kind.name === "blur") : values, size, scale);
     if (position) {
@@ -119,7 +119,7 @@ class Panel {
   drawTable(seen, view) {
     const count = this.agent.columns.length;
     let table = { title: view.names.length > 1 ? `${view.legend.title}, for each action` : view.legend.title, ...view };
-    if (count && !view.kind.byRow) {
+    if (count && !view.kind.by_row) {
       const maps = range(count).map((column) => view.maps[view.index].filter((_, i) => i % count === column));
       table = { title: `${view.legend.title}, for each number`, names: this.agent.columns, maps };
     }

@@ -17,9 +17,9 @@ function addLane(title, values, colour, asStems) {
 }
 
 function buildTimeline(goTo) {
-  const areSeveral = data.agents.filter((agent) => !agent.isFurtherKey).length > 1;
+  const areSeveral = data.agents.filter((agent) => !agent.is_further_key).length > 1;
   data.agents.forEach((agent, i) => {
-    if (agent.isFurtherKey) return;
+    if (agent.is_further_key) return;
     addLane(areSeveral ? `Value of ${agent.label}` : "Value", data.steps.map((step) => step.agents[i].value), "#0065a0", false);
   });
   addLane("Reward", data.steps.map((step) => step.reward), "#b34d00", true);

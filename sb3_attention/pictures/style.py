@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sb3_attention.errors import InputError
-from sb3_attention.pictures.colours import RED, colour_map
+from sb3_attention.pictures.overlays import RED, colour_map
 
 MAX_FRAMES = 50
 # A picture keeps this many steps in memory while it waits for the last.
@@ -12,7 +12,7 @@ _MAX_SPAN = 2000
 
 
 @dataclass(frozen=True)
-class Look:
+class FigureStyle:
     """See :meth:`~sb3_attention.explain.Episode.save`. Building one checks it."""
 
     frames: int | None = None

@@ -8,12 +8,14 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap
 from PIL import Image
 
 from sb3_attention.errors import InputError, did_you_mean
-from sb3_attention.pictures import canvas, screens
+from sb3_attention.pictures import canvas
 
 # Both suit colour-blind readers.
 DEFAULT, DEFAULT_SIGNED = "viridis", "RdBu_r"
 #: The self-attention paper's: the map is added to the frame's red channel.
 RED = "red"
+# The share of a frame's variance that the shrunken screen must explain to be the same view.
+_SAME_VIEW = 0.9
 
 
 def colour_map(name: str | None, signed: bool = False) -> Colormap:
@@ -67,8 +69,30 @@ def overlay(frame: np.ndarray, values: np.ndarray, scale: Scale, opacity: float,
     size = (max(round(frame.shape[1] * height / frame.shape[0]), 1), height)
     resample = Image.Resampling.NEAREST if height >= len(frame) else Image.Resampling.LANCZOS
     under = np.asarray(Image.fromarray(frame).convert("RGB").resize(size, resample), np.float32)
-    over = scale.colours(screens.resized(values, size, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST))
+    over = scale.colours(_resized(values, size, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST))
     # Red is added to the frame. A bright red sprite would hide it, so a colour screen is dimmed.
     kept = 1 - opacity if scale.cmap != RED else 0.6 if frame.ndim == 3 else 1
     mixed = under * kept + over * opacity
     return canvas.pixels(mixed.clip(0, 255).round().astype(np.uint8), *size)
+
+
+def shown(pixels: np.ndarray, height: int) -> canvas.Picture:
+    """A grey [H, W] or colour [H, W, 3] array at this height."""
+    colours = np.asarray(Image.fromarray(pixels).convert("RGB"))
+    return canvas.pixels(colours, max(round(pixels.shape[1] * height / pixels.shape[0]), 1), height)
+
+
+def same_view(screen: np.ndarray, frame: np.ndarray) -> bool:
+    """Whether a grey frame is the whole screen resized, and not a crop or another camera's picture."""
+    # Coarse, so that the way in which it was resized does not matter.
+    size = (min(frame.shape[1], 28), min(frame.shape[0], 28))
+    colours = np.asarray(Image.fromarray(screen).convert("RGB").resize(size, Image.Resampling.BOX), float).reshape(-1, 3)
+    grey = _resized(frame, size, Image.Resampling.BOX).ravel().astype(float)
+    if not grey.std():
+        return not colours.std(axis=0).any()
+    colours, grey = colours - colours.mean(axis=0), grey - grey.mean()
+    return bool((colours @ np.linalg.lstsq(colours, grey, rcond=None)[0]).var() > _SAME_VIEW * grey.var())
+
+
+def _resized(values: np.ndarray, size: tuple[int, int], resample: Image.Resampling) -> np.ndarray:
+    return np.asarray(Image.fromarray(values.astype(np.float32)).resize(size, resample))

@@ -1,0 +1,79 @@
+"""Several steps of an episode: a few in one picture, or all in a video."""
+
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+
+from sb3_attention.errors import InputError
+from sb3_attention.pictures import canvas
+from sb3_attention.pictures.render import to_image
+from sb3_attention.pictures.steps import Panel, Step
+from sb3_attention.pictures.style import FigureStyle
+from sb3_attention.pictures.views import draw_panels, is_tile
+
+_GIF = {
+    "codec": "gif",
+    "pix_fmt_out": "pal8",
+    # One palette for a whole GIF would make ffmpeg hold every frame.
+    "output_params": ["-filter_complex", "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"],
+    "quality": None,
+    "ffmpeg_log_level": "error",
+}
+
+
+def write_video(path: Path, panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) -> None:
+    """GIF or MP4. Frames go straight to ffmpeg, so memory does not grow with the length."""
+    with contextlib.ExitStack() as stack:
+        writer = None
+        for step in itertools.islice(steps, 0, None, style.stride):
+            frame = to_image(canvas.framed(canvas.row(draw_panels(panels, [step], style), down=0)))
+            if writer is None:
+                settings = _GIF if path.suffix.lower() == ".gif" else {"quality": 7}
+                fps = style.fps or (15 if panels[0].is_image else 25)
+                writer = imageio_ffmpeg.write_frames(str(path.absolute()), frame.size, fps=fps, macro_block_size=1, **settings)
+                stack.callback(writer.close)
+                writer.send(None)
+            writer.send(frame.tobytes())
+
+
+def strip(panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) -> canvas.Picture:
+    """By default the last steps of an image agent, or steps from the whole episode of any other."""
+    first = panels[0]
+    are_tiles = all(is_tile(panel) for panel in panels if not panel.is_further_key)
+    usual = 5 if are_tiles else 3 if first.per_frame else 1 if first.is_image else 2 if first.rows else 4
+    count, stride = style.frames or usual, style.stride or 1
+    if style.at is not None:
+        shown = _named(steps, style.at)
+    elif first.is_image or style.stride:
+        shown = list(deque(steps, maxlen=(count - 1) * stride + 1))[::-stride][::-1]
+    else:
+        shown = _spread(steps, count)
+    pictures, gap = draw_panels(panels, shown, style), 2 * canvas.GAP
+    return canvas.framed(canvas.column(pictures, gap) if first.is_image else canvas.row(pictures, gap, down=0))
+
+
+def _named(steps: Iterable[Step], indices: Sequence[int]) -> list[Step]:
+    found = {}
+    for step in steps:
+        if step.index in indices:
+            found[step.index] = step
+    if max(indices) > step.index:
+        raise InputError(f"There is no step {max(indices)}: the recording ends at step {step.index}. See --steps (or steps=).")
+    return [found[index] for index in indices]
+
+
+def _spread(steps: Iterable[Step], count: int) -> list[Step]:
+    """From the first step to the last, as in the ASF paper's Figure 3. Only some are kept on the way, as screens are large."""
+    kept, stride = [], 1
+    for step in steps:
+        if step.index % stride == 0:
+            kept.append(step)
+        if len(kept) > 16 * count:
+            kept, stride = kept[::2], 2 * stride
+    kept[-1] = step
+    return [kept[index] for index in np.unique(np.linspace(0, len(kept) - 1, count).round().astype(int))]
