@@ -62,6 +62,7 @@ class Probe:
             raise InputError(f"target must be 'action' or 'value', not {target!r}.")
         policy = self.policy = policy_of(model)
         self.heads, self.target, self.layer = outputs_of(policy), target, layer
+        self.modules: dict[str, nn.Module] = dict(policy.named_modules())
         self.extractor = self.heads.actor_extractor if target == "action" else self.heads.critic_extractor
         _check_channel_order(policy.observation_space, given.obs)
         self.obs: dict[str | None, th.Tensor] = by_key(policy.obs_to_tensor(given.obs)[0])
@@ -132,7 +133,9 @@ class Probe:
         obs: Any = self.obs
         if inputs is not None:
             obs = obs | {self.key: from_channels_first(inputs, self.axes) if self.is_image else inputs}
-        with without_cudnn(), evaluating(self.policy), th.inference_mode(False), th.set_grad_enabled(grad):
+        # Switching every module's mode takes as long as a small network's pass.
+        mode = evaluating(self.policy) if any(each.training for each in self.modules.values()) else contextlib.nullcontext()
+        with mode, without_cudnn(), th.inference_mode(False), th.set_grad_enabled(grad):
             return (self.heads.scores if self.target == "action" else self.heads.value)(obs.get(None, obs), self.state)
 
     def trace(self, layers: Iterable[nn.Module]) -> list[LayerCall]:

@@ -103,8 +103,8 @@ def capture(probe: Probe, every_key: bool = False) -> dict[str, CapturedWeights]
 
 
 def _one_pass(probe: Probe, every_key: bool) -> dict[str, CapturedWeights]:
-    layers: dict[str, Any] = dict(probe.policy.named_modules())
-    searched = set((probe.policy if probe.target == "action" else probe.heads.critic).modules())
+    layers = probe.modules
+    searched = set(layers.values() if probe.target == "action" else probe.heads.critic.modules())
     if not every_key:
         searched -= {module for part in probe.torsos.values() if part is not probe.torso for module in part.modules()}
     with tapped(probe.policy) as markers:

@@ -19,6 +19,7 @@ from tests.envs import batch, floats
 from tests.policies.helpers import algorithm_class, small_model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_method_and_the_callback(algo):
     model = small_model(algo, "san-asf").learn(8, AttentionCallback())

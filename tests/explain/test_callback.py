@@ -8,6 +8,7 @@ from tests.envs import floats, pixels
 from tests.policies.helpers import assert_identical, small_ppo
 
 
+@pytest.mark.slow
 def test_named_in_a_zoo_file_it_reaches_tensorboard(tmp_path):
     conf = tmp_path / "conf.yml"
     conf.write_text("default:\n  n_timesteps: 1\n  callback:\n    - sb3_attention.AttentionCallback: {log_freq: 1e1}\n")
@@ -18,7 +19,7 @@ def test_named_in_a_zoo_file_it_reaches_tensorboard(tmp_path):
     assert {"attention/focus_entropy", "attention/conv1_entropy", "attention/action_spread"} <= set(tags["scalars"])
 
 
-@pytest.mark.parametrize("name, space", [("san-asf", pixels()), ("asf", floats())])
+@pytest.mark.parametrize("name, space", [pytest.param("san-asf", pixels(), marks=pytest.mark.slow), ("asf", floats())])
 def test_training_is_the_same_with_it(name, space):
     with_it = small_ppo(name, space).learn(32, AttentionCallback(log_freq=8))
     assert_identical(with_it.policy.state_dict(), small_ppo(name, space).learn(32).policy.state_dict())

@@ -37,6 +37,7 @@ def test_knocking_out_gates(name, axes):
         np.testing.assert_allclose(attention(model, obs)["focus"] - gates.mean(axes, keepdims=True), 0, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through_gate", [True, False])
 def test_tells_an_agent_that_needs_its_gates_from_one_that_does_not(trained, tmp_path, capsys, through_gate):
     run = shutil.copytree(trained("asf", "CartPole-v1", "policy_kwargs:dict(net_arch=[])"), tmp_path / "run")
@@ -67,6 +68,7 @@ def test_tells_an_agent_that_needs_its_gates_from_one_that_does_not(trained, tmp
         )
 
 
+@pytest.mark.slow
 def test_in_words_on_images(trained, capsys):
     cli("check", trained("san-asf", "Quadrants-v0"), "--samples", 4, "--episodes", 2, "--stochastic")
     out = capsys.readouterr().out

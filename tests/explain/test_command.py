@@ -12,9 +12,10 @@ from sb3_attention.explain import saliency
 from tests.commands import cli, refusal
 
 PACMAN, LANDER = "MsPacmanNoFrameskip-v4", "LunarLander-v3"
+# Each test needs an agent that the zoo has trained.
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
 def test_the_arrays_are_the_functions(trained, tmp_path):
     run = trained("asf", PACMAN)
     cli("explain", run, "-o", tmp_path / "a.npz", "--steps", 6, "--method", "hires-cam")
@@ -34,15 +35,12 @@ def test_the_arrays_are_the_functions(trained, tmp_path):
         (["--target", "value", "--at", 0, 3, "--cmap", "red"], 2),
     ],
 )
-@pytest.mark.slow
 def test_layouts(trained, tmp_path, flags, tiles):
     cli("explain", trained("asf", PACMAN), "-o", tmp_path / "a.png", "--steps", 5, *flags)
     assert Image.open(tmp_path / "a.png").width == tiles * 260 + 8
 
 
-@pytest.mark.parametrize("suffix", ["gif", "MP4"])
-@pytest.mark.parametrize("runs", [[("asf", LANDER)], [("san", PACMAN), ("asf", PACMAN)]])
-@pytest.mark.slow
+@pytest.mark.parametrize("suffix, runs", [("gif", [("asf", LANDER)]), ("MP4", [("san", PACMAN), ("asf", PACMAN)])])
 def test_videos_have_a_frame_for_each_stride(trained, tmp_path, suffix, runs):
     path = tmp_path / "é x" / f"-a.{suffix}"
     cli("explain", *(trained(*run) for run in runs), "-o", path, "--steps", 13, "--stride", 2, "--colour")

@@ -27,12 +27,10 @@ AT_ZERO = {"zero": lambda rng, lost: rng.normal(-lost, 1, MOST_EPISODES)}
 def answers(returns, looks=LOOKS, paired=True, replay=None):
     """The figures for these returns by name. Blind play is cut at once, unless it is given."""
 
+    results = {name: [EpisodeResult(total, 1, False) for total in totals] for name, totals in returns.items()}
+
     def play(name, count):
-        return (
-            [EpisodeResult(total, 1, False) for total in returns[name][:count]]
-            if name in returns
-            else [EpisodeResult(0, 1, True)]
-        )
+        return results.get(name, [EpisodeResult(0, 1, True)])[:count]
 
     return dict(judge_losses(play, [name for name in returns if name not in (INTACT, BLIND)], looks, paired, replay))
 
@@ -55,6 +53,7 @@ def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
     return {answer: verdicts[answer] / trials for answer in ("yes", "no", "cannot tell")} | {"episodes": np.median(counts)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("knock_outs", [1, 3])
 def test_false_yeses_are_about_one_in_twenty_or_fewer_despite_the_repeated_looks(knock_outs):
     rates = [simulated(kind, 0, 60 // knock_outs, knock_outs)["yes"] for kind in RETURNS | AT_ZERO]

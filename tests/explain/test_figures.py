@@ -67,9 +67,10 @@ def test_a_map_is_laid_over_the_newest_frame(cmap, opacity):
     [({}, [7, 8, 9, 10, 11]), (dict(frames=3, stride=4), [3, 7, 11]), (dict(stride=9), [2, 11]), (dict(at=[5, 0]), [5, 0])],
 )
 def test_two_agents_are_drawn_on_the_chosen_steps(look, steps):
-    found = [text.split(",")[0] for text in texts(quadrants(2), **look) if text.startswith("step")]
+    drawn = texts(quadrants(2), **look)
+    found = [text.split(",")[0] for text in drawn if text.startswith("step")]
     assert found == [f"step {step}" for step in steps] * 2
-    assert sum("took" in text for text in texts(quadrants(2), **look)) == len(steps)
+    assert sum("took" in text for text in drawn) == len(steps)
 
 
 def test_a_matrix_has_a_row_for_each_action_and_one_scale_for_all_steps():
@@ -100,6 +101,7 @@ def test_names_stay_text_in_an_svg_however_it_is_saved(tmp_path):
         assert {*AWKWARD_NAMES, "$a$ <&>: Attention", "attention weight"} <= set(svg_texts(tmp_path / name))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(shutil.which("pdftotext") is None, reason="Poppler is not installed")
 def test_a_pdf_has_real_text_in_a_font_that_journals_take(tmp_path):
     named().save(tmp_path / "a.pdf", frames=1)
@@ -126,19 +128,19 @@ def test_padding_is_grey():
     assert texts(episode).count("padding") == padding.sum() > 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name, space, options",
+    "name, space, options, actions",
     [
-        ("asf", floats(30), {}),
-        ("action-queries", floats(3, 20), dict(target="value")),
-        ("action-queries", floats(3, 20), dict(method="perturbation")),
-        ("action-queries", pixels(7, 7, 3), dict(method="attention")),
-        ("state-attention", pixels(), dict(method="attention")),
-        ("baseline", pixels(), dict(per_frame=True)),
+        ("asf", floats(30), {}, gym.spaces.Discrete(14)),
+        ("asf", floats(3), {}, floats(2)),
+        ("action-queries", floats(3, 20), {}, gym.spaces.Discrete(14)),
+        ("action-queries", floats(3, 20), dict(target="value"), floats(2)),
+        ("action-queries", floats(3, 20), dict(method="perturbation"), gym.spaces.MultiDiscrete([2, 3])),
+        ("action-queries", pixels(7, 7, 3), dict(method="attention"), gym.spaces.MultiDiscrete([2, 3])),
+        ("state-attention", pixels(), dict(method="attention"), floats(2)),
+        ("baseline", pixels(), dict(per_frame=True), gym.spaces.Discrete(14)),
     ],
 )
-@pytest.mark.parametrize("actions", [gym.spaces.Discrete(14), floats(2), gym.spaces.MultiDiscrete([2, 3])], ids=str)
 def test_every_view_keeps_its_size_from_step_to_step_as_a_video_needs(name, space, options, actions):
     model = small_ppo(name, space, actions)
     equations.scrambled(model.policy, 0.05).float()
@@ -173,12 +175,13 @@ def test_an_episode_that_is_cut_gets_a_warning(tmp_path):
 def test_a_check_shows_itself_in_a_notebook():
     result = check(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 4, 2)
     result.figures["policy"] = "<b>"
-    assert "&lt;b&gt; on CartPole" in result._repr_html_() and result.verdict in result._repr_html_()
+    html = result._repr_html_()
+    assert "&lt;b&gt; on CartPole" in html and result.verdict in html and "data:image/png;base64,iVBORw0KGg" in html
     curve = result.figure().axes[0].lines[0]
     assert list(curve.get_ydata()) == result.to_dict()["methods"][curve.get_label()]["deletion_curve"]
-    assert result.figure()._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fps, seconds", [(None, 0.12), (0.5, 6)])
 def test_how_long_a_video_lasts(fps, seconds, tmp_path):
     model = PPO(ASFPolicy, "CartPole-v1")

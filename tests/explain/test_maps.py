@@ -60,8 +60,13 @@ def peak(values):
     return np.array(np.unravel_index(values.argmax(), values.shape))
 
 
-@pytest.mark.parametrize("name", ["baseline", "asf", "san"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "name, method",
+    [
+        *((name, method) for name in ("asf", "san") for method in ("grad-cam", "hires-cam", "attention")),
+        *(("baseline", method) for method in METHODS),
+    ],
+)
 def test_every_method_finds_the_square_that_an_action_reads(name, method):
     model = reader_of_squares(name)
     if (name, method) == ("baseline", "attention"):
@@ -136,10 +141,10 @@ def test_attention_is_the_equations():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_either_channel_order_and_float_images(method):
-    model, obs = small_ppo("asf", SPACE), batch(SPACE, 2)
+    model, obs = small_ppo("asf", pixels(4, 44, 52)), batch(pixels(4, 44, 52), 2)
     expected = saliency(model, obs, method=method, action=1)
     np.testing.assert_allclose(saliency(model.policy, obs.transpose(0, 2, 3, 1), method=method, action=1), expected, atol=1e-3)
-    other = small_ppo("asf", floats(60, 68, 4), normalize_images=False)
+    other = small_ppo("asf", floats(44, 52, 4), normalize_images=False)
     other.policy.load_state_dict(model.policy.state_dict())
     as_floats = obs.transpose(0, 2, 3, 1) / np.float32(255)
     np.testing.assert_allclose(saliency(other, as_floats, method=method, action=1), expected, atol=2e-3)

@@ -1,4 +1,4 @@
-"""The episode page in a real browser. The `page` fixture runs each test at two widths."""
+"""The episode page in a real browser. The `page` fixture runs a test at two widths."""
 
 import copy
 import dataclasses
@@ -26,6 +26,8 @@ from tests.explain.test_keys import SCENE, scene_reader
 from tests.policies.helpers import small_model
 
 pytestmark = pytest.mark.slow
+# For what does not depend on the width or on touch.
+on_a_laptop = pytest.mark.parametrize("page", [1280], indirect=True)
 
 
 @pytest.fixture
@@ -96,6 +98,7 @@ def test_each_step_says_what_happened_and_the_timeline_leads_there(page, opened)
     at_step(page, 10)
 
 
+@on_a_laptop
 def test_the_likeliest_action_is_not_lost_in_rounding(page, opened):
     episode = record(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 1)
     episode.steps[0].explanations[0].preferences = np.float32([0.5 - 1e-7, 0.5 + 1e-7])
@@ -146,6 +149,7 @@ def test_a_positions_map_is_readable_even_if_nearly_uniform(trained, page, opene
     expect(note).to_contain_text("row 3, column 5")
 
 
+@on_a_laptop
 def test_the_weights_behind_a_click_are_thinned_out_past_a_size(trained, page, opened, monkeypatch):
     monkeypatch.setattr("sb3_attention.pictures.page.MAX_BLOCK_BYTES", 380_000)
     episode = pacman(trained("san", PACMAN), trained("asf", PACMAN))

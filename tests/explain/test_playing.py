@@ -143,6 +143,7 @@ def test_global_generators_are_paired_and_shared_by_agents_side_by_side(draw):
     assert np.array_equal(both["observation_0"], both["observation_1"]) and both["observation_0"].std() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_workers_are_paired_and_frozen_too():
     env = SubprocVecEnv([lambda: NormalizeReward(Guess(noise=1, draw="python"))] * 2, "fork")
@@ -284,7 +285,7 @@ class Fading(gym.Wrapper):
         return obs, reward * self.factor, *rest
 
 
-@pytest.mark.parametrize("grace", [0, 12], ids=["unpaired", "paired"])
+@pytest.mark.parametrize("grace", [0, pytest.param(12, marks=pytest.mark.slow)], ids=["unpaired", "paired"])
 def test_an_environment_that_changes_as_it_is_played_gives_no_false_yes(grace):
     result = check(guesser(), Fading(Guess(length=1 + grace), grace), samples=2, max_episodes=20)
     assert result.figures["paired"] == bool(grace) and result.answer == "cannot tell"

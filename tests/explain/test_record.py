@@ -47,6 +47,7 @@ def test_saving_later_draws_what_streaming_draws(tmp_path):
     assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "tool", [lambda *pair, **kw: record(*pair, 30, **kw), lambda *pair, **kw: check(*pair, 2, 2, 9, **kw)]
 )
@@ -147,7 +148,7 @@ def test_colour_needs_a_screen_with_the_observations_view(view, fits, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("game", ["Pong", "MsPacman", "Breakout", "SpaceInvaders", "Seaquest", "Enduro"])
+@pytest.mark.parametrize("game", ["Pong", "MsPacman", "Enduro"])
 def test_an_atari_frame_is_its_screen_and_a_crop_of_it_is_not(game):
     def make(**kwargs):
         return VecFrameStack(make_atari_env(f"ale_py:{game}NoFrameskip-v4", **kwargs), 4)

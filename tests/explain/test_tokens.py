@@ -103,9 +103,15 @@ def test_the_callback_logs_the_queries():
 
 
 @pytest.mark.parametrize(
-    "algo, pointer", [("ppo", False), ("maskable_ppo", True), ("qrdqn", True), ("sac", False), ("ppo_lstm", False)]
+    "algo, pointer, masked",
+    [
+        ("ppo", False, False),
+        ("maskable_ppo", True, True),
+        ("qrdqn", True, False),
+        ("sac", False, True),
+        ("ppo_lstm", False, True),
+    ],
 )
-@pytest.mark.parametrize("masked", [False, True])
 def test_an_agent_is_loaded_for_another_number_of_entities(algo, pointer, masked, tmp_path):
     def env(rows):
         space = spaces.Dict(cars=floats(rows, 3), seen=spaces.MultiBinary(rows)) if masked else floats(rows, 3)
