@@ -210,7 +210,6 @@ def _choose_key(policy: Any, key: str | None) -> str | None:
 def _check_channel_order(space: spaces.Space, obs: Any) -> None:
     """SB3 transposes pixels by itself, and for floats says only that the shape is unexpected."""
     for key, part in parts_of(space).items():
-        shape = part.shape or ()
-        is_last = len(shape) == 3 and shape != np.shape(by_key(obs).get(key))[-3:] == (*shape[1:], shape[0])
-        if is_last and not is_image_space(part):
+        shape, given = part.shape or (), np.shape(by_key(obs).get(key, ()))
+        if len(shape) == 3 and shape != given[-3:] == (*shape[1:], *shape[:1]) and not is_image_space(part):
             raise InputError(f"The observation has its channels last, and the model takes {shape}. {CHANNELS_FIRST}")

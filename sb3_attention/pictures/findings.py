@@ -24,15 +24,13 @@ def findings(figures: dict[str, Any], labels: dict[str, str]) -> PaperFigure:
         )
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.legend()
-    tests = {"blind": figures["blind"], **figures["knock_outs"]}
+    tests = {"blind": figures["blind"], **{labels[name]: found for name, found in figures["knock_outs"].items()}}
     for row, found in enumerate(tests.values()):
         if change := found["return_change"]:
             sides = [[change["mean"] - change["low"]], [change["high"] - change["mean"]]]
             returns.errorbar(change["mean"], row, xerr=sides, fmt="o", color=_LINES[0][0], capsize=3)
-    answers = [found["answer"] + (" (episodes cut)" if found["cut"] else "") for found in tests.values()]
-    returns.set_yticks(
-        range(len(tests)), [f"{labels.get(name, name)}:\n{answer}" for name, answer in zip(tests, answers, strict=True)]
-    )
+    answers = [f"{name}:\n{found['answer']}{' (episodes cut)' if found['cut'] else ''}" for name, found in tests.items()]
+    returns.set_yticks(range(len(tests)), answers)
     returns.axvline(0, color="black", linewidth=0.8)
     returns.set(title="Does the return fall?", xlabel="Change in return, with its interval", ylim=(len(tests) - 0.5, -0.5))
     figure.suptitle(f"{figures['policy']} on {figures['env']}")

@@ -33,12 +33,9 @@ def to_image(picture: Picture) -> Image.Image:
 
 
 def _write(image: Image.Image, placed: Placed, words: Text) -> None:
-    place = (
-        round(placed.left + _SHARES[words.align] * placed.width),
-        round(placed.top + placed.height / 2 + _BASELINE * words.size),
-    )
+    x, y = placed.left + _SHARES[words.align] * placed.width, placed.top + placed.height / 2 + _BASELINE * words.size
     anchor = {"left": "ls", "center": "ms", "right": "rs"}[words.align]
-    ImageDraw.Draw(image).text(place, words.text, words.ink, font(words.size), anchor)
+    ImageDraw.Draw(image).text((round(x), round(y)), words.text, words.ink, font(words.size), anchor)
 
 
 def to_figure(picture: Picture) -> PaperFigure:

@@ -90,7 +90,7 @@ class Panel:
             raise InputError(f"A picture holds at most {MAX_ACTIONS} actions and {MAX_INPUTS} inputs. Write an .npz file.")
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
     """
     One panel at one step. No map is scaled.

@@ -101,9 +101,17 @@ def test_each_step_says_what_happened_and_the_timeline_leads_there(page, opened)
 @on_a_laptop
 def test_the_likeliest_action_is_not_lost_in_rounding(page, opened):
     episode = record(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 1)
-    episode.steps[0].explanations[0].preferences = np.float32([0.5 - 1e-7, 0.5 + 1e-7])
+    episode.steps[0].explanations[0].preferences[:] = [0.5 - 1e-7, 0.5 + 1e-7]
     opened(episode)
     expect(page.locator(".explained")).to_have_text(["push right"] * 2)
+
+
+@on_a_laptop
+def test_the_page_opens_as_it_was_asked_to(page, opened):
+    opened(record(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 1, action="push right", difference=True))
+    expect(page.locator("#difference")).to_be_checked()
+    expect(page.locator("#colour")).not_to_be_checked()
+    expect(page.locator("#explain")).to_have_value("1")
 
 
 def test_maps_have_a_colour_bar_and_a_sentence(trained, page, opened):
