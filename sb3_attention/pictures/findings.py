@@ -8,16 +8,10 @@ from sb3_attention.paper import PaperFigure
 
 # Okabe and Ito's colours, and markers for readers who cannot tell them apart.
 _LINES = (("#0072B2", "o"), ("#E69F00", "s"), ("#009E73", "^"), ("#CC79A7", "D"))
-_NAMES = {
-    "blind": "blind",
-    "self-attention": "uniform self-attention",
-    "action-gates": "all actions' weights alike",
-    "uniform-gates": "uniform weights",
-}
 
 
-def findings(figures: dict[str, Any]) -> PaperFigure:
-    """The deletion curves, if there are any, and each change of return with its interval."""
+def findings(figures: dict[str, Any], labels: dict[str, str]) -> PaperFigure:
+    """The deletion curves, if there are any, and each change of return with its interval. ``labels`` name the knock-outs."""
     curves = {method: found for method, found in figures["methods"].items() if "area" in found}
     figure = PaperFigure((4.5 * (1 + bool(curves)), 3), layout="constrained")
     *deletion, returns = figure.subplots(1, 1 + bool(curves), squeeze=False)[0]
@@ -30,13 +24,13 @@ def findings(figures: dict[str, Any]) -> PaperFigure:
         )
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.legend()
-    tests = {"blind": figures["blind"], **figures["knock_outs"]}
+    tests = {"blind": figures["blind"], **{labels[name]: found for name, found in figures["knock_outs"].items()}}
     for row, found in enumerate(tests.values()):
         if change := found["return_change"]:
             sides = [[change["mean"] - change["low"]], [change["high"] - change["mean"]]]
             returns.errorbar(change["mean"], row, xerr=sides, fmt="o", color=_LINES[0][0], capsize=3)
-    labels = [f"{_NAMES[name]}:\n{found['answer']}{' (episodes cut)' * bool(found['cut'])}" for name, found in tests.items()]
-    returns.set_yticks(range(len(tests)), labels)
+    answers = [f"{name}:\n{found['answer']}{' (episodes cut)' if found['cut'] else ''}" for name, found in tests.items()]
+    returns.set_yticks(range(len(tests)), answers)
     returns.axvline(0, color="black", linewidth=0.8)
     returns.set(title="Does the return fall?", xlabel="Change in return, with its interval", ylim=(len(tests) - 0.5, -0.5))
     figure.suptitle(f"{figures['policy']} on {figures['env']}")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sb3_attention.explain.evidence import BLIND, INTACT, Outcome, interval, looks_between, weigh
+from sb3_attention.explain.evidence import BLIND, INTACT, EpisodeResult, episode_counts, interval, judge_losses
 from sb3_attention.explain.trials import FIRST_EPISODES, MOST_EPISODES
 
-LOOKS = looks_between(FIRST_EPISODES, MOST_EPISODES)
+LOOKS = episode_counts(FIRST_EPISODES, MOST_EPISODES)
 # Each draws returns that have lost a share of their mean's size.
 RETURNS = {
     "steady": lambda rng, lost: rng.normal(100 * (1 - lost), 20, MOST_EPISODES),
@@ -27,10 +27,12 @@ AT_ZERO = {"zero": lambda rng, lost: rng.normal(-lost, 1, MOST_EPISODES)}
 def answers(returns, looks=LOOKS, paired=True, replay=None):
     """The figures for these returns by name. Blind play is cut at once, unless it is given."""
 
-    def play(name, count):
-        return [Outcome(total, 1, False) for total in returns[name][:count]] if name in returns else [Outcome(0, 1, True)]
+    results = {name: [EpisodeResult(total, 1, False) for total in totals] for name, totals in returns.items()}
 
-    return weigh(play, [name for name in returns if name not in (INTACT, BLIND)], looks, paired, replay=replay)
+    def play(name, count):
+        return results.get(name, [EpisodeResult(0, 1, True)])[:count]
+
+    return dict(judge_losses(play, [name for name in returns if name not in (INTACT, BLIND)], looks, paired, replay))
 
 
 def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
@@ -41,7 +43,7 @@ def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
         returns = {INTACT: draw(rngs[3], 0).tolist()} | {arm: draw(rngs[arm], lost).tolist() for arm in range(knock_outs)}
 
         def afresh(count, rng=rngs[3]):
-            return [Outcome(total, 1, False) for total in draw(rng, 0)[:count]]
+            return [EpisodeResult(total, 1, False) for total in draw(rng, 0)[:count]]
 
         # An environment that repeats from a seed replays the very same episodes.
         figures = answers(returns, paired=paired, replay=None if paired else afresh)
@@ -51,6 +53,7 @@ def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
     return {answer: verdicts[answer] / trials for answer in ("yes", "no", "cannot tell")} | {"episodes": np.median(counts)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("knock_outs", [1, 3])
 def test_false_yeses_are_about_one_in_twenty_or_fewer_despite_the_repeated_looks(knock_outs):
     rates = [simulated(kind, 0, 60 // knock_outs, knock_outs)["yes"] for kind in RETURNS | AT_ZERO]

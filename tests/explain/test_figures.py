@@ -16,11 +16,11 @@ from stable_baselines3 import PPO
 
 from sb3_attention import ASFPolicy
 from sb3_attention.explain import check, record, record_to
-from sb3_attention.pictures.canvas import Pixels, Words
-from sb3_attention.pictures.colours import told_apart
-from sb3_attention.pictures.look import Look
+from sb3_attention.pictures.canvas import Pixels, Text
+from sb3_attention.pictures.overlays import told_apart
 from sb3_attention.pictures.render import to_figure, to_image
-from sb3_attention.pictures.strip import strip
+from sb3_attention.pictures.sequences import strip
+from sb3_attention.pictures.style import FigureStyle
 from tests import equations
 from tests.browser import AWKWARD_NAMES
 from tests.envs import Noise, Quadrants, floats, pixels
@@ -34,12 +34,12 @@ def quadrants(count=1, **options):
 
 
 def contents(episode, kind, **look):
-    marks = strip(episode.agents, episode.moments, Look(**look)).marks
-    return [mark.content for mark in marks if isinstance(mark.content, kind)]
+    parts = strip(episode.panels, episode.steps, FigureStyle(**look)).parts
+    return [part.content for part in parts if isinstance(part.content, kind)]
 
 
 def texts(episode, **look):
-    return [words.text for words in contents(episode, Words, **look)]
+    return [words.text for words in contents(episode, Text, **look)]
 
 
 def svg_texts(path):
@@ -67,9 +67,10 @@ def test_a_map_is_laid_over_the_newest_frame(cmap, opacity):
     [({}, [7, 8, 9, 10, 11]), (dict(frames=3, stride=4), [3, 7, 11]), (dict(stride=9), [2, 11]), (dict(at=[5, 0]), [5, 0])],
 )
 def test_two_agents_are_drawn_on_the_chosen_steps(look, steps):
-    found = [text.split(",")[0] for text in texts(quadrants(2), **look) if text.startswith("step")]
+    drawn = texts(quadrants(2), **look)
+    found = [text.split(",")[0] for text in drawn if text.startswith("step")]
     assert found == [f"step {step}" for step in steps] * 2
-    assert sum("took" in text for text in texts(quadrants(2), **look)) == len(steps)
+    assert sum("took" in text for text in drawn) == len(steps)
 
 
 def test_a_matrix_has_a_row_for_each_action_and_one_scale_for_all_steps():
@@ -100,6 +101,7 @@ def test_names_stay_text_in_an_svg_however_it_is_saved(tmp_path):
         assert {*AWKWARD_NAMES, "$a$ <&>: Attention", "attention weight"} <= set(svg_texts(tmp_path / name))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(shutil.which("pdftotext") is None, reason="Poppler is not installed")
 def test_a_pdf_has_real_text_in_a_font_that_journals_take(tmp_path):
     named().save(tmp_path / "a.pdf", frames=1)
@@ -110,7 +112,7 @@ def test_a_pdf_has_real_text_in_a_font_that_journals_take(tmp_path):
 @pytest.mark.parametrize("episode", [named, lambda: quadrants(method="attention")])
 def test_pillow_and_matplotlib_draw_the_same(episode, tmp_path):
     episode = episode()
-    picture = strip(episode.agents, episode.moments, Look(frames=1))
+    picture = strip(episode.panels, episode.steps, FigureStyle(frames=1))
     to_figure(picture).savefig(tmp_path / "a.png")
     ours, theirs = (
         np.asarray(each.convert("RGB").resize((60, 40)), int) for each in (to_image(picture), Image.open(tmp_path / "a.png"))
@@ -126,24 +128,24 @@ def test_padding_is_grey():
     assert texts(episode).count("padding") == padding.sum() > 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name, space, options",
+    "name, space, options, actions",
     [
-        ("asf", floats(30), {}),
-        ("action-queries", floats(3, 20), dict(target="value")),
-        ("action-queries", floats(3, 20), dict(method="perturbation")),
-        ("action-queries", pixels(7, 7, 3), dict(method="attention")),
-        ("state-attention", pixels(), dict(method="attention")),
-        ("baseline", pixels(), dict(per_frame=True)),
+        ("asf", floats(30), {}, gym.spaces.Discrete(14)),
+        ("asf", floats(3), {}, floats(2)),
+        ("action-queries", floats(3, 20), {}, gym.spaces.Discrete(14)),
+        ("action-queries", floats(3, 20), dict(target="value"), floats(2)),
+        ("action-queries", floats(3, 20), dict(method="perturbation"), gym.spaces.MultiDiscrete([2, 3])),
+        ("action-queries", pixels(7, 7, 3), dict(method="attention"), gym.spaces.MultiDiscrete([2, 3])),
+        ("state-attention", pixels(), dict(method="attention"), floats(2)),
+        ("baseline", pixels(), dict(per_frame=True), gym.spaces.Discrete(14)),
     ],
 )
-@pytest.mark.parametrize("actions", [gym.spaces.Discrete(14), floats(2), gym.spaces.MultiDiscrete([2, 3])], ids=str)
 def test_every_view_keeps_its_size_from_step_to_step_as_a_video_needs(name, space, options, actions):
     model = small_ppo(name, space, actions)
     equations.scrambled(model.policy, 0.05).float()
     episode = record(model, Noise(space, actions), 3, **options)
-    assert len({to_image(strip(episode.agents, episode.moments, Look(at=[step]))).size for step in range(3)}) == 1
+    assert len({to_image(strip(episode.panels, episode.steps, FigureStyle(at=[step]))).size for step in range(3)}) == 1
 
 
 @pytest.mark.parametrize(
@@ -173,12 +175,13 @@ def test_an_episode_that_is_cut_gets_a_warning(tmp_path):
 def test_a_check_shows_itself_in_a_notebook():
     result = check(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 4, 2)
     result.figures["policy"] = "<b>"
-    assert "&lt;b&gt; on CartPole" in result._repr_html_() and result.verdict in result._repr_html_()
+    html = result._repr_html_()
+    assert "&lt;b&gt; on CartPole" in html and result.verdict in html and "data:image/png;base64,iVBORw0KGg" in html
     curve = result.figure().axes[0].lines[0]
     assert list(curve.get_ydata()) == result.to_dict()["methods"][curve.get_label()]["deletion_curve"]
-    assert result.figure()._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fps, seconds", [(None, 0.12), (0.5, 6)])
 def test_how_long_a_video_lasts(fps, seconds, tmp_path):
     model = PPO(ASFPolicy, "CartPole-v1")

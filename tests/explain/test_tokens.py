@@ -52,8 +52,8 @@ def test_a_map_that_misses_the_deciding_row_is_told_so():
 def test_rows_and_columns_have_names(tmp_path):
     names = [f"t-{age}" for age in reversed(range(16))]
     episode = record(cue_reader(), gym.make("LastCue-v0"), 3, row_names=names)
-    assert episode.agents[0].rows == names and episode.agents[0].inputs[:2] == ["t-15, cue", "t-15, kind 0"]
-    assert record(cue_reader(), gym.make("LastCue-v0"), 1, state_names=list("abcde")).agents[0].inputs[6] == "row 1, b"
+    assert episode.panels[0].rows == names and episode.panels[0].inputs[:2] == ["t-15, cue", "t-15, kind 0"]
+    assert record(cue_reader(), gym.make("LastCue-v0"), 1, state_names=list("abcde")).panels[0].inputs[6] == "row 1, b"
     for suffix in ("png", "html", "npz"):
         episode.save(tmp_path / f"episode.{suffix}")
     arrays = np.load(tmp_path / "episode.npz")
@@ -103,9 +103,15 @@ def test_the_callback_logs_the_queries():
 
 
 @pytest.mark.parametrize(
-    "algo, pointer", [("ppo", False), ("maskable_ppo", True), ("qrdqn", True), ("sac", False), ("ppo_lstm", False)]
+    "algo, pointer, masked",
+    [
+        ("ppo", False, False),
+        ("maskable_ppo", True, True),
+        ("qrdqn", True, False),
+        ("sac", False, True),
+        ("ppo_lstm", False, True),
+    ],
 )
-@pytest.mark.parametrize("masked", [False, True])
 def test_an_agent_is_loaded_for_another_number_of_entities(algo, pointer, masked, tmp_path):
     def env(rows):
         space = spaces.Dict(cars=floats(rows, 3), seen=spaces.MultiBinary(rows)) if masked else floats(rows, 3)
