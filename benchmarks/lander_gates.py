@@ -9,7 +9,7 @@ from sb3_attention import load_agent
 from sb3_attention.explain import attention
 from sb3_attention.explain.names import action_names, input_names
 from sb3_attention.explain.play import playing, watch
-from sb3_attention.zoo.agent import locate
+from sb3_attention.loading.agent import locate
 
 EPISODES = 20
 # What the paper says that each action attends to.

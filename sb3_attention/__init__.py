@@ -60,7 +60,7 @@ _MODULES = {
     "policies.resolve": ("resolve_policy",),
     "policies.torsos.tokens": ("TokenAttention",),
     "policies.value_loss": ("BaselinesValueLoss",),
-    "zoo.agent": ("load_agent",),
+    "loading.agent": ("load_agent",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -68,6 +68,7 @@ if TYPE_CHECKING:
     from sb3_attention.envs.native import NativeAtariVecEnv as NativeAtariVecEnv
     from sb3_attention.explain.callback import AttentionCallback as AttentionCallback
     from sb3_attention.hardware import keep_freed_memory as keep_freed_memory
+    from sb3_attention.loading.agent import load_agent as load_agent
     from sb3_attention.policies.actor_critic import ActionQueryPolicy as ActionQueryPolicy
     from sb3_attention.policies.actor_critic import ASFPolicy as ASFPolicy
     from sb3_attention.policies.actor_critic import BaselinePolicy as BaselinePolicy
@@ -110,7 +111,6 @@ if TYPE_CHECKING:
     from sb3_attention.policies.trained.export import export_onnx as export_onnx
     from sb3_attention.policies.trained.upgrade import add_attention as add_attention
     from sb3_attention.policies.value_loss import BaselinesValueLoss as BaselinesValueLoss
-    from sb3_attention.zoo.agent import load_agent as load_agent
 else:
     __all__ = sorted(_HOMES)
 

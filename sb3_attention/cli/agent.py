@@ -45,7 +45,7 @@ def load(path: str | Path, args: argparse.Namespace, n_envs: int = 1, render: bo
     """The model, its environment, and whether it plays deterministically."""
     from sb3_attention.explain import mark_attention
     from sb3_attention.explain.environment import id_of
-    from sb3_attention.zoo.agent import load_agent, plays_deterministically
+    from sb3_attention.loading.agent import load_agent, plays_deterministically
     from sb3_attention.zoo.pairs import read_pair, read_wrappers
 
     model, env = load_agent(
@@ -79,8 +79,8 @@ def as_trained(args: argparse.Namespace) -> bool:
 
 def labels(paths: Sequence[str], models: Sequence[Any]) -> list[str]:
     """Each agent's policy, with its folder if that does not tell them apart."""
+    from sb3_attention.loading.agent import locate
     from sb3_attention.policies.resolve import policy_name
-    from sb3_attention.zoo.agent import locate
 
     names = [policy_name(model.policy) for model in models]
     places = [(run.path.name if run.records else file.stem) for run, file in (locate(Path(path)) for path in paths)]

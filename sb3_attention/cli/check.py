@@ -25,7 +25,7 @@ def run(argv: Sequence[str]) -> None:
 
     from sb3_attention.explain.checks import PROGRESS, check, check_sizes
     from sb3_attention.explain.trials import FIRST_EPISODES
-    from sb3_attention.zoo.agent import locate
+    from sb3_attention.loading.agent import locate
 
     sizes = (args.samples, args.episodes, args.max_steps)
     check_sizes(*sizes, args.max_episodes)

@@ -17,7 +17,7 @@ def run(argv: Sequence[str]) -> None:
     agent.add_flags(parser)
     args = parser.parse_args(argv)
 
-    from sb3_attention.zoo.evaluation import evaluate, store
+    from sb3_attention.loading.evaluation import evaluate, store
 
     failures = []
     for path in (path for given in args.runs for path in list(find_run_folders(Path(given))) or [given]):

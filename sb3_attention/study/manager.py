@@ -9,10 +9,10 @@ from sb3_attention.hyperparams_path import conf_as_of
 from sb3_attention.runs.records import without_graphs
 from sb3_attention.study.job import Job
 from sb3_attention.study.settings import as_data
+from sb3_attention.typed_values import BadValue
 from sb3_attention.zoo.hyperparams import added, evaluated, read_policy_kwargs
 from sb3_attention.zoo.manager import PolicyManager
 from sb3_attention.zoo.train import make_manager
-from sb3_attention.zoo.values import BadValue
 
 
 class StudyManager(PolicyManager):

@@ -9,8 +9,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.policies.dotted import import_class, import_extractor, with_module
 from sb3_attention.registry import find_policy, is_dotted
+from sb3_attention.typed_values import BadValue
 from sb3_attention.zoo.seam import ALGOS
-from sb3_attention.zoo.values import BadValue
 
 EXTRACTOR = "features_extractor_class"
 

@@ -8,12 +8,12 @@ from typing import Any
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.errors import InputError
+from sb3_attention.loading.models import load_model
 from sb3_attention.policies.dotted import import_class
 from sb3_attention.policies.resolve import extractor_class, is_ours, network_of, policy_name, takes_argument, users_class
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.folder import RunFolder
 from sb3_attention.runs.reading import read_run
-from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.seam import ALGOS
 
 # These pairs store the same things.

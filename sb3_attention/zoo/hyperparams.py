@@ -5,7 +5,6 @@ import math
 import re
 from typing import Any
 
-import gymnasium as gym
 import rl_zoo3.exp_manager
 import torch as th
 from rl_zoo3.utils import get_class_by_name
@@ -15,15 +14,16 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention.errors import did_you_mean
+from sb3_attention.loading.environment import read_env_kwargs
 from sb3_attention.policies.dotted import import_class
 from sb3_attention.policies.resolve import merge_kwargs
 from sb3_attention.policies.torsos.cnn import SelfAttentionCNN, TunedCombinedExtractor
 from sb3_attention.registry import OPTIONS, is_dotted, is_users
 from sb3_attention.runs.records import LINEAR_SCHEDULE
 from sb3_attention.typed_numbers import number
+from sb3_attention.typed_values import BadValue, Hints, entries, hints_of, read_arguments, read_value
 from sb3_attention.zoo.classes import EXTRACTOR, quote_extractor, with_extractor_class
 from sb3_attention.zoo.seam import ALGOS
-from sb3_attention.zoo.values import BadValue, Hints, entries, hints_of, read_arguments, read_value
 
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "callback")
 # The zoo takes these for itself, or in other forms than the algorithm does. It evaluates a string as Python.
@@ -152,12 +152,6 @@ def _class(name: Any) -> Any:
     if isinstance(name, str):
         return get_class_by_name(name) if "." in name else None
     return name
-
-
-def read_env_kwargs(kwargs: dict[str, Any], env_id: str) -> dict[str, Any]:
-    entry_point = gym.spec(env_id).entry_point
-    creator = gym.envs.registration.load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-    return read_arguments("env_kwargs.", kwargs, hints_of(creator) | {"max_episode_steps": int | None})
 
 
 def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[str, Any]:

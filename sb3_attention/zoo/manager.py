@@ -1,11 +1,10 @@
 """The zoo's experiment manager, with the network that ``--policy`` names."""
 
 import contextlib
-import importlib
 import io
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from pprint import pprint
 from typing import Any
@@ -20,28 +19,17 @@ from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.envs.native import frames_per_step
 from sb3_attention.errors import InputError
 from sb3_attention.hardware import keep_freed_memory
-from sb3_attention.policies.dotted import import_from_current_folder
+from sb3_attention.loading.models import load_model
 from sb3_attention.policies.resolve import merge_kwargs, network_of, policy_name, resolve_policy, takes_argument, users_class
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.runs.atari import atari_wrapper_kwargs
 from sb3_attention.zoo.classes import with_extractor_class
 from sb3_attention.zoo.hyperparams import evaluated, read_hyperparams, read_policy_kwargs
-from sb3_attention.zoo.models import load_model
 from sb3_attention.zoo.seam import ALGOS, MASKABLE, evaluating_for, sampling_with
 from sb3_attention.zoo.search import open_options, sample_options, save_best, with_trial
 from sb3_attention.zoo.settings import SettingsManager
 from sb3_attention.zoo.speed import bf16_pays, gpu_settings, is_cuda, native_env_kwargs
 from sb3_attention.zoo.trial import misread_image, try_building
-
-
-def import_packages(names: Iterable[str]) -> None:
-    """Import ``--gym-packages``, so that their environments are registered."""
-    import_from_current_folder()
-    for name in names:
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            raise InputError(f"Cannot import {name!r} of --gym-packages: {error}. Install it, or set PYTHONPATH.") from error
 
 
 class PolicyManager(SettingsManager):

@@ -16,12 +16,10 @@ import rl_zoo3.train
 from rl_zoo3.callbacks import TrialEvalCallback
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 from rl_zoo3.utils import ALGOS as ALGOS
-from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
 
-MASKABLE = "maskable_ppo"
-# Adding to the tables is the zoo's own way to take another algorithm.
-ALGOS.setdefault(MASKABLE, MaskablePPO)
+from sb3_attention.loading.models import MASKABLE as MASKABLE
+
 HYPERPARAMS_SAMPLER.setdefault(MASKABLE, HYPERPARAMS_SAMPLER["ppo"])
 HYPERPARAMS_CONVERTER.setdefault(MASKABLE, HYPERPARAMS_CONVERTER["ppo"])
 

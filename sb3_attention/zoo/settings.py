@@ -13,15 +13,16 @@ from rl_zoo3.exp_manager import ExperimentManager
 
 from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError
+from sb3_attention.loading.environment import read_env_kwargs
 from sb3_attention.registry import NETWORKS, QUERY_OPTIONS, is_dotted, network_of_class, short_name
 from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
 from sb3_attention.runs.records import without_options
 from sb3_attention.typed_numbers import TypedLoader
+from sb3_attention.typed_values import BadValue, entries
 from sb3_attention.zoo.classes import is_extractor, read_policy
-from sb3_attention.zoo.hyperparams import added, read_env_kwargs
+from sb3_attention.zoo.hyperparams import added
 from sb3_attention.zoo.seam import MASKABLE
 from sb3_attention.zoo.search import with_trial
-from sb3_attention.zoo.values import BadValue, entries
 
 # How the zoo, SB3 and gymnasium report settings that they cannot use.
 _SETTINGS_ERRORS = (

@@ -19,11 +19,12 @@ from stable_baselines3.common.utils import get_device
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import CONFS, named_conf
+from sb3_attention.loading.environment import import_packages
 from sb3_attention.policies.dotted import import_class
 from sb3_attention.registry import NETWORKS, PRECISIONS, find_algorithm, find_policy, is_dotted, short_name
 from sb3_attention.zoo.classes import quote_extractor
 from sb3_attention.zoo.continuing import settle_continued
-from sb3_attention.zoo.manager import PolicyManager, import_packages
+from sb3_attention.zoo.manager import PolicyManager
 from sb3_attention.zoo.pairs import read_pair
 from sb3_attention.zoo.seam import MASKABLE, run_zoo
 

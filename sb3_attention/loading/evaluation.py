@@ -12,8 +12,8 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import id_of
 from sb3_attention.explain.play import playing
 from sb3_attention.files import write_text
+from sb3_attention.loading.agent import locate
 from sb3_attention.runs.folder import EVALUATION
-from sb3_attention.zoo.agent import locate
 
 
 def evaluate(

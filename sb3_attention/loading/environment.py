@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,10 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 from stable_baselines3.common.vec_env.patch_gym import _convert_space
 
 from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.loading.models import what_to_install
+from sb3_attention.policies.dotted import import_from_current_folder
 from sb3_attention.policies.spaces import parts_of
-from sb3_attention.zoo.manager import import_packages
-from sb3_attention.zoo.models import what_to_install
+from sb3_attention.typed_values import hints_of, read_arguments
 
 # How Gymnasium, SB3 and users' classes report arguments that they cannot use.
 _BUILD_ERRORS = (ValueError, TypeError, ImportError, OSError, AssertionError, AttributeError, gym.error.Error)
@@ -120,3 +121,19 @@ def _normalised(env: VecEnv, statistics: VecNormalize) -> VecEnv:
     statistics.action_space = env.action_space
     statistics.training = statistics.norm_reward = False
     return statistics
+
+
+def import_packages(names: Iterable[str]) -> None:
+    """Import ``--gym-packages``, so that their environments are registered."""
+    import_from_current_folder()
+    for name in names:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:
+            raise InputError(f"Cannot import {name!r} of --gym-packages: {error}. Install it, or set PYTHONPATH.") from error
+
+
+def read_env_kwargs(kwargs: dict[str, Any], env_id: str) -> dict[str, Any]:
+    entry_point = gym.spec(env_id).entry_point
+    creator = gym.envs.registration.load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    return read_arguments("env_kwargs.", kwargs, hints_of(creator) | {"max_episode_steps": int | None})

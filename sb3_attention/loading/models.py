@@ -10,14 +10,19 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from rl_zoo3.utils import ALGOS as ALGOS
 from rl_zoo3.utils import linear_schedule
+from sb3_contrib import MaskablePPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import json_to_data
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
-from sb3_attention.zoo.seam import ALGOS, MASKABLE
+
+MASKABLE = "maskable_ppo"
+# Adding to this table is the zoo's own way to take another algorithm.
+ALGOS.setdefault(MASKABLE, MaskablePPO)
 
 
 def load_model(

@@ -12,12 +12,10 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.play import fitted
+from sb3_attention.loading.environment import Recipe, import_packages, read_env_kwargs
+from sb3_attention.loading.models import load_model
 from sb3_attention.policies.heads.queries import for_other_count
 from sb3_attention.runs.folder import RunFolder, find_run_folders, read_record
-from sb3_attention.zoo.environment import Recipe
-from sb3_attention.zoo.hyperparams import read_env_kwargs
-from sb3_attention.zoo.manager import import_packages
-from sb3_attention.zoo.models import load_model
 
 
 def load_agent(

@@ -1,0 +1,1 @@
+"""From a saved run or model to a live model and environment."""
