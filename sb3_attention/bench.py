@@ -13,8 +13,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -28,62 +27,33 @@ TOLERANCES = {"cpu": 1e-3, "gpu": 0.03, "bf16": 0.15}
 PARAMETER_TOLERANCES = {"cpu": 0.03, "gpu": 0.15, "bf16": 0.5}
 
 
-@dataclass(frozen=True)
-class _Contender:
-    """:param policy: ``None`` for the stock zoo's."""
-
-    env: str
-    device: str
-    hyperparams: Mapping[str, str] = field(default_factory=dict)
-    policy: str | None = None
-    fast: bool = False
-    native_env: bool = False
-    precision: str | None = None
-    cuda_graphs: bool = False
-
-    def zoo_flags(self, folder: str) -> list[str]:
-        flags = ["--env", self.env, "--device", self.device, "-f", folder, "-n", str(10**9)]
-        flags += ["--seed", "0", "--eval-freq", "-1", "--verbose", "0", *["--fast"] * self.fast]
-        flags += ["--native-env"] * self.native_env + ["--cuda-graphs"] * self.cuda_graphs
-        flags += ["--policy", self.policy] if self.policy else []
-        flags += ["--precision", self.precision] if self.precision else []
-        return flags + (["-params", *map(":".join, self.hyperparams.items())] if self.hyperparams else [])
-
-
 def bench(
     policies: Sequence[str],
     env: str,
-    repeats: int = 5,
-    *,
-    fast: bool = False,
-    native_env: bool = False,
-    precision: str | None = None,
-    cuda_graphs: bool = False,
-    device: str = "auto",
-    hyperparams: Mapping[str, str] | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    repeats: int,
+    zoo_flags: Sequence[str],
+    speed_flags: Sequence[str],
+    on_progress: Callable[[int, int], None],
 ) -> dict[str, Any]:
     """
     Time PPO with each policy and ``baseline``, against the stock policy on the stock environment.
 
-    ``fast``, ``native_env``, ``precision`` and ``cuda_graphs`` are ``train``'s flags. The stock policy runs without them.
     Before any is timed, each of our networks must give the results of its plain form.
 
     :param policies: Networks' names, or the dotted names of policy classes or extractors.
-    :param hyperparams: For every contender. Each value is Python source, as in ``-params``.
+    :param zoo_flags: Flags of ``train`` for every contender.
+    :param speed_flags: Flags of ``train`` for all but the stock policy.
     """
-    stock = _Contender(env, device, hyperparams or {})
-    contenders = {"stock": stock} | {
-        name: replace(stock, policy=policy, fast=fast, native_env=native_env, precision=precision, cuda_graphs=cuda_graphs)
-        for name, policy in _by_name(["baseline", *policies]).items()
-    }
+    shared = ["--env", env, "-n", str(10**9), "--seed", "0", "--eval-freq", "-1", "--verbose", "0", *zoo_flags]
+    contenders: dict[str, list[str]] = {"stock": []}
+    contenders |= {name: ["--policy", policy, *speed_flags] for name, policy in _by_name(["baseline", *policies]).items()}
     turns: dict[str, list[dict[str, Any]]] = {name: [] for name in contenders}
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         pipes = {}
-        for name, contender in contenders.items():
+        for name, flags in contenders.items():
             pipes[name], theirs = context.Pipe()
-            process = context.Process(target=_contend, args=(contender, os.path.join(folder, name), theirs))
+            process = context.Process(target=_contend, args=([*shared, *flags, "-f", os.path.join(folder, name)], theirs))
             process.start()
             theirs.close()
             stack.callback(process.join)
@@ -138,8 +108,8 @@ def _receive(pipe: Connection, name: str) -> Any:
     return message
 
 
-def _verified(model: Any, name: str) -> dict[str, float]:
-    """A user's own network has no plain form to compare with."""
+def _check_against_plain(model: Any, name: str) -> dict[str, float]:
+    """The relative errors of the tuned paths, if all are small. A user's own network has no plain form."""
     from sb3_attention.policies.resolve import users_class
     from sb3_attention.policies.trained.verifying import errors_of
 
@@ -156,8 +126,9 @@ def _verified(model: Any, name: str) -> dict[str, float]:
     return errors
 
 
-def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
+def _contend(argv: list[str], pipe: Connection) -> None:
     """Train until killed, waiting for a turn before each rollout."""
+    # Only here, since a new process counts its parent's memory towards its own peak.
     import resource
 
     import torch as th
@@ -165,13 +136,16 @@ def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
 
     from sb3_attention.hardware import describe_machine
     from sb3_attention.policies.gpu.buffers import DeviceRolloutBuffer
-    from sb3_attention.zoo.manager import PolicyManager
-    from sb3_attention.zoo.train import train
+    from sb3_attention.zoo.flags import parse_flags
+    from sb3_attention.zoo.manager import set_up
+    from sb3_attention.zoo.run import describe_run
+    from sb3_attention.zoo.trial import try_out
 
     class TakeTurns(BaseCallback):
-        def __init__(self, settings: dict[str, Any]) -> None:
+        def __init__(self, policy: str | None, settings: dict[str, Any]) -> None:
             super().__init__()
-            self.settings, self.started, self.collected, self.steps = settings, 0.0, 0.0, 0
+            self.policy, self.settings = policy, settings
+            self.started, self.collected, self.steps = 0.0, 0.0, 0
 
         def _on_rollout_start(self) -> None:
             if self.model.device.type == "cuda":
@@ -195,17 +169,14 @@ def _contend(contender: _Contender, folder: str, pipe: Connection) -> None:
         def _on_rollout_end(self) -> None:
             self.collected = time.perf_counter()
             if "errors" not in self.settings:
-                self.settings["errors"] = _verified(self.model, contender.policy) if contender.policy else {}
-
-    class Manager(PolicyManager):
-        # Without this the stock contender would emulate sixteen frames a step.
-        always_skips_frames_once = True
-
-        def create_callbacks(self) -> None:
-            self.callbacks.append(TakeTurns({"native_env": self.args.native_env, "precision": self.args.precision}))
+                self.settings["errors"] = _check_against_plain(self.model, self.policy) if self.policy else {}
 
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
         try:
-            train(contender.zoo_flags(folder), Manager)
+            # Left to itself, the stock contender would emulate sixteen frames a step.
+            manager = set_up(try_out(describe_run(parse_flags(argv), skip_frames_once=True)).run)
+            settings = {"native_env": manager.args.native_env, "precision": manager.args.precision}
+            manager.callbacks.append(TakeTurns(manager.run.policy, settings))
+            manager.learn(manager.model)
         except InputError as error:
             pipe.send(error)

@@ -24,8 +24,8 @@ class BadValue(InputError):
 
     def __init__(self, key: str, value: Any, problem: str) -> None:
         if (isinstance(value, str) and re.fullmatch(r"\D*\d[\d.]*[, ][\d., ]*", value)) or may_be_thousands(value):
-            problem += ". Write numbers like 0.01, 20000, 20_000 or 2e4"
-        super().__init__(f"{key}: {value!r:.80} {problem}{'.' * (not problem.endswith('?'))}")
+            problem = problem.rstrip(".") + ". Write numbers like 0.01, 20000, 20_000 or 2e4"
+        super().__init__(f"{key}: {value!r:.80} {problem}{'' if problem.endswith(('.', '?')) else '.'}")
         self.key = str(key)
 
 

@@ -1,5 +1,6 @@
 """The scripts that make an agent or a checkpoint small enough to come with the project."""
 
+import runpy
 import shutil
 import sys
 import threading
@@ -12,15 +13,16 @@ from stable_baselines3 import PPO
 from sb3_attention.report import read_runs
 from sb3_attention.study.running import prepare
 from sb3_attention.study.training import train
-from tests.commands import ROOT, SHORT, python
+from tests.commands import ROOT, SHORT, cli
 
 
 @pytest.mark.slow
-def test_a_packed_agent_keeps_each_weight_once_in_two_bytes(tmp_path):
+def test_a_packed_agent_keeps_each_weight_once_in_two_bytes(tmp_path, monkeypatch):
     game = "PongNoFrameskip-v4"
-    python("-m", "rl_zoo3.train", "--algo", "ppo", "--env", game, "--policy", "san", "-f", tmp_path / "logs", *SHORT)
+    cli("train", "--algo", "ppo", "--env", game, "--policy", "san", "-f", tmp_path / "logs", *SHORT)
     (original,) = (tmp_path / "logs").rglob(f"{game}.zip")
-    python(ROOT / "benchmarks/pack_agent.py", original.parent, tmp_path / "packed")
+    monkeypatch.setattr(sys, "argv", ["pack_agent.py", str(original.parent), str(tmp_path / "packed")])
+    runpy.run_path(str(ROOT / "benchmarks/pack_agent.py"), run_name="__main__")
     packed = tmp_path / "packed" / original.name
 
     full, half = PPO.load(original).policy, PPO.load(packed).policy

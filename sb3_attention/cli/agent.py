@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sb3_attention.cli.common import positive, seed
+from sb3_attention.errors import InputError
 
 _CHANGES = ("env_kwargs", "env_wrapper", "vec_env_wrapper", "frame_stack", "vecnormalize", "deterministic")
 
@@ -46,16 +47,16 @@ def load(path: str | Path, args: argparse.Namespace, n_envs: int = 1, render: bo
     from sb3_attention.explain import mark_attention
     from sb3_attention.explain.environment import id_of
     from sb3_attention.loading.agent import load_agent, plays_deterministically
-    from sb3_attention.zoo.pairs import read_pair, read_wrappers
+    from sb3_attention.zoo.expressions import read_pairs
 
     model, env = load_agent(
         path,
         args.env,
         args.vecnormalize,
         gym_packages=args.gym_packages,
-        env_kwargs=dict(read_pair(word, "--env-kwargs") for word in args.env_kwargs or []),
-        env_wrapper=args.env_wrapper and read_wrappers(args.env_wrapper, "--env-wrapper"),
-        vec_env_wrapper=args.vec_env_wrapper and read_wrappers(args.vec_env_wrapper, "--vec-env-wrapper"),
+        env_kwargs=read_pairs(args.env_kwargs or [], "--env-kwargs"),
+        env_wrapper=args.env_wrapper and _wrappers(args.env_wrapper, "--env-wrapper"),
+        vec_env_wrapper=args.vec_env_wrapper and _wrappers(args.vec_env_wrapper, "--vec-env-wrapper"),
         frame_stack=args.frame_stack,
         n_envs=n_envs,
         render=render,
@@ -65,6 +66,21 @@ def load(path: str | Path, args: argparse.Namespace, n_envs: int = 1, render: bo
     for word in args.attention:
         mark_attention(model, *_mark(word))
     return model, env, plays_deterministically(id_of(env)) if args.deterministic is None else args.deterministic
+
+
+def _wrappers(words: Sequence[str], flag: str) -> list[dict[str, dict[str, Any]]]:
+    """Dotted class names, each followed by its ``KEY:VALUE`` words, in the form of the zoo's ``env_wrapper``."""
+    from sb3_attention.zoo.expressions import read_pairs
+
+    wrappers: list[tuple[str, list[str]]] = []
+    for word in words:
+        if ":" not in word and "." in word:
+            wrappers.append((word, []))
+        elif wrappers and ":" in word:
+            wrappers[-1][1].append(word)
+        else:
+            raise InputError(f"{flag} takes a dotted class name and its arguments, as in my_envs.Crop top:34, not {word}.")
+    return [{name: read_pairs(pairs, flag)} for name, pairs in wrappers]
 
 
 def _mark(word: str) -> tuple[str, str, list[str], tuple[int, int] | None]:

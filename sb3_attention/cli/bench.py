@@ -11,13 +11,8 @@ from sb3_attention.registry import NETWORKS, PRECISIONS
 
 def run(argv: Sequence[str]) -> None:
     parser = make_parser("bench")
-    parser.add_argument(
-        "--policies",
-        nargs="+",
-        default=["asf", "san"],
-        metavar="NAME",
-        help="names, classes such as my_nets.CBAM, or 'all' (default: asf san)",
-    )
+    names = "names, classes such as my_nets.CBAM, or 'all' (default: asf san)"
+    parser.add_argument("--policies", nargs="+", default=["asf", "san"], metavar="NAME", help=names)
     parser.add_argument("--env", default="MsPacmanNoFrameskip-v4", metavar="ID", help="default: %(default)s")
     parser.add_argument("--repeats", type=positive, default=5, help="timed updates for each policy (default: %(default)s)")
     parser.add_argument("--fast", action="store_true", help="as in train; the stock policy runs without it")
@@ -29,21 +24,12 @@ def run(argv: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     args = parser.parse_args(argv)
 
-    hyperparams = {key: value for key, _, value in (word.partition(":") for word in args.hyperparams or [])}
+    zoo_flags = ["--device", args.device, *(["-params", *args.hyperparams] if args.hyperparams else [])]
+    given = {"--fast": args.fast, "--native-env": args.native_env, "--cuda-graphs": args.cuda_graphs}
+    speed_flags = [flag for flag, is_on in (given | {f"--precision={args.precision}": args.precision}).items() if is_on]
     policies = [each for name in args.policies for each in (NETWORKS if name == "all" else [name])]
     with progress_bar("Training") as on_progress:
-        result = bench(
-            policies,
-            args.env,
-            args.repeats,
-            fast=args.fast,
-            native_env=args.native_env,
-            precision=args.precision,
-            cuda_graphs=args.cuda_graphs,
-            device=args.device,
-            hyperparams=hyperparams,
-            on_progress=on_progress,
-        )
+        result = bench(policies, args.env, args.repeats, zoo_flags, speed_flags, on_progress)
     if args.json:
         print(json.dumps(result, indent=2))
     else:
@@ -52,7 +38,7 @@ def run(argv: Sequence[str]) -> None:
 
 def _setup(row: dict[str, Any]) -> str:
     graphs = row["cuda_graphs"]
-    words = ["native" if row["native_env"] else "zoo", row["precision"], *["buffer"] * row["device_buffer"]]
+    words = ["native" if row["native_env"] else "zoo", row["precision"], *(["buffer"] if row["device_buffer"] else [])]
     return ", ".join(words + (["graphs"] if len(graphs) > 1 else [f"{name} graph" for name in graphs]))
 
 

@@ -17,7 +17,7 @@ def run(argv: Sequence[str]) -> None:
     agent.add_flags(parser)
     args = parser.parse_args(argv)
 
-    from sb3_attention.loading.evaluation import evaluate, store
+    from sb3_attention.loading.evaluation import evaluate, save_evaluation
 
     failures = []
     for path in (path for given in args.runs for path in list(find_run_folders(Path(given))) or [given]):
@@ -27,7 +27,8 @@ def run(argv: Sequence[str]) -> None:
                 result = evaluate(model, env, args.steps, deterministic, args.seed, on_progress, args.use_masking)
             score = f"{result['mean']:.2f} ± {result['std']:.2f} (standard deviation) over {result['episodes']} episode(s)"
             print(f"{path}: {score}", flush=True)
-            print(f"  Stored in {store(Path(path), result, agent.as_trained(args))}, in place of any earlier evaluation")
+            saved = save_evaluation(Path(path), result, agent.as_trained(args))
+            print(f"  Stored in {saved}, in place of any earlier evaluation")
         except (InputError, OSError) as error:
             failures.append(str(error) if str(path) in str(error) else f"{path}: {error}")
     if failures:

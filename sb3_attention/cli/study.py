@@ -1,6 +1,7 @@
 """``sb3-attention study``"""
 
 import argparse
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.runs.atari import game_of
 from sb3_attention.study import slurm
 from sb3_attention.study.job import Job, Status
-from sb3_attention.study.running import Ending, Prepared, Submission, prepare, run_here, run_on_slurm, statuses
+from sb3_attention.study.running import Prepared, prepare, statuses
 from sb3_attention.study.spec import STUDIES
 
 
@@ -26,12 +27,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     add("study", metavar="NAME|FILE", help=f"{', '.join(STUDIES)}, or a YAML file")
     add("-f", "--log-folder", type=Path, metavar="DIR", help="default: logs/NAME")
     add("--envs", nargs="+", metavar="ID", help="in place of the study's")
-    add(
-        "--policies",
-        nargs="+",
-        metavar="NAME",
-        help="some of the study's labels, other policies, or classes such as my_nets.CBAM",
-    )
+    add("--policies", nargs="+", metavar="NAME", help="the study's labels, other policies, or classes such as my_nets.CBAM")
     add("--seeds", nargs="+", metavar="SEED", help="in place of the study's")
     add("-n", "--n-timesteps", type=positive, metavar="STEPS", help="the length of each run")
     add("--stop-at", type=positive, metavar="STEPS", help="end each run early, and keep its schedules; raise it to go on")
@@ -46,19 +42,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def run(argv: Sequence[str]) -> None:
     args = _parse(argv)
-    options = slurm.parse_options([*[f"array_parallelism={args.jobs}"] * bool(args.jobs), *(args.slurm or [])])
-    study = prepare(
-        args.study,
-        args.log_folder,
-        envs=args.envs,
-        policies=args.policies,
-        seeds=args.seeds,
-        n_timesteps=args.n_timesteps,
-        stop_at=args.stop_at,
-        fast=args.fast,
-        checkpoint_every=args.checkpoint_every,
-        check=not args.status,
-    )
+    options = slurm.parse_options([*([f"array_parallelism={args.jobs}"] if args.jobs else []), *(args.slurm or [])])
+    keys = {
+        key: getattr(args, key) for key in ("envs", "policies", "seeds", "n_timesteps", "stop_at", "fast", "checkpoint_every")
+    }
+    study = prepare(args.study, args.log_folder, check=not args.status, **keys)
     if args.status:
         _show_status(statuses(study))
     elif args.dry_run:
@@ -66,23 +54,43 @@ def run(argv: Sequence[str]) -> None:
         if args.slurm is None and study.todo:
             _show_time(study.todo, args.jobs or 1)
     elif args.slurm is not None and study.todo:
-        _show_size(study)
-        _show_submission(run_on_slurm(study, options))
+        _submit(study, options)
     else:
-        _show_size(study)
-        with StudyProgress(study.todo) as progress:
-            ending = run_here(study, args.jobs or 1, progress.say, progress.show)
-        _show_ending(ending, study.root)
+        _train_here(study, args.jobs or 1)
+
+
+def _train_here(study: Prepared, slots: int) -> None:
+    from sb3_attention.study.local import Pool
+    from sb3_attention.study.results import write_results
+
+    _show_size(study)
+    with StudyProgress(study.todo) as progress:
+        pool = Pool(study.todo, slots, progress.say)
+        pool.run(progress.show)
+    if pool.signals:
+        print("Interrupted. The same command resumes the study.")
+        sys.exit(128 + pool.signals[0])
+    if unfinished := len(study.todo):
+        print(f"{unfinished} run(s) are not finished yet. The command that finishes the last one writes the report.")
+    else:
+        show(write_results(study.root), study.root / "report")
+
+
+def _submit(study: Prepared, options: dict[str, Any]) -> None:
+    _show_size(study)
+    todo, submitted = study.todo, slurm.submit(study.jobs, study.root, options)
+    print(f"Submitted {submitted} run(s); {len(todo) - submitted} were already queued or running. Follow them with --status.")
+    for job in slurm.queued(todo).values():
+        if job.held:
+            print(job)
 
 
 def _show_size(study: Prepared) -> None:
-    print(
-        f"{len(study.jobs)} run(s), {sum(job.end for job in study.jobs):,} steps in all. "
-        f"Still to finish: {len(study.todo)}, "
-        f"needing about {decimal(sum(job.disk for job in study.todo))} of disk ({decimal(study.free_disk)} is free).",
-        flush=True,
-    )
-    if going_on := sum(bool(job.stopped_at) for job in study.todo):
+    todo, free = study.todo, shutil.disk_usage(study.existing_folder).free
+    disk = f"needing about {decimal(sum(job.disk for job in todo))} of disk ({decimal(free)} is free)"
+    steps = sum(job.end for job in study.jobs)
+    print(f"{len(study.jobs)} run(s), {steps:,} steps in all. Still to finish: {len(todo)}, {disk}.", flush=True)
+    if going_on := sum(bool(job.stopped_at) for job in todo):
         print(f"{going_on} run(s) that an earlier stop_at ended will go on, and get new final models.", flush=True)
 
 
@@ -95,14 +103,14 @@ def _show_plan(study: Prepared, slurm_options: dict[str, Any] | None) -> None:
 
 
 def _show_time(jobs: list[Job], slots: int) -> None:
-    from sb3_attention.study.estimate import MAX_TRIAL_SECONDS, measure_speeds, total_seconds
+    from sb3_attention.study.estimate import MAX_TRIAL_SECONDS, measure_speed, total_seconds
 
     print("Timing a short trial of each kind of run...", flush=True)
-    speeds = measure_speeds(jobs, slots)
-    for job in {job.kind: job for job in jobs}.values():
-        speed, env = speeds[job.kind], "Atari" if game_of(job.env) else job.env
+    speeds = {}
+    for kind, job in {job.kind: job for job in jobs}.items():
+        speeds[kind] = speed = measure_speed(job, min(slots, len(jobs)))
         found = f"{speed:,.0f} steps a second" if speed else f"too slow to time in {MAX_TRIAL_SECONDS} seconds"
-        print(f"  {job.label} on {env}: {found}")
+        print(f"  {job.label} on {'Atari' if game_of(job.env) else job.env}: {found}", flush=True)
     durations = [(job.end - job.status().steps) / speed for job in jobs if (speed := speeds[job.kind])]
     if len(durations) == len(jobs):
         length = in_words(total_seconds(durations, slots))
@@ -115,23 +123,6 @@ def _show_sbatch(options: dict[str, Any]) -> None:
         print(f"At most {options['array_parallelism']} run(s) at a time.")
     if "setup" in options:
         print(f"Before each run: {options['setup'][0]}")
-
-
-def _show_submission(submission: Submission) -> None:
-    submitted, others, held = submission
-    print(f"Submitted {submitted} run(s); {others} were already queued or running. Follow them with --status.")
-    for job in held:
-        print(job)
-
-
-def _show_ending(ending: Ending, root: Path) -> None:
-    if ending.signal:
-        print("Interrupted. The same command resumes the study.")
-        sys.exit(128 + ending.signal)
-    if ending.report is None:
-        print(f"{ending.unfinished} run(s) are not finished yet. The command that finishes the last one writes the report.")
-    else:
-        show(ending.report, root / "report")
 
 
 def _show_status(runs: list[tuple[Job, Status]]) -> None:

@@ -1,6 +1,5 @@
-"""Showing a local study's progress: bars on a terminal, and a line a minute in a log."""
+"""Showing a local study's progress: bars on a terminal, and a line now and then in a log."""
 
-import time
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
 from sb3_attention.cli.common import console
+from sb3_attention.progress import progress_lines
 from sb3_attention.study.job import Job
 
 
@@ -33,7 +33,7 @@ class StudyProgress(Progress):
         self.bars: dict[Path, TaskID] = {}
         # A slot keeps its last speed while its next run starts up.
         self.speeds: dict[int, float] = {}
-        self.printed = time.monotonic()
+        self.log_line = progress_lines("Training", "{:,} of {:,} steps")
 
     def say(self, line: str) -> None:
         self.console.print(line, soft_wrap=True)
@@ -52,6 +52,5 @@ class StudyProgress(Progress):
         done, total = sum(self.steps.values()), sum(self.totals.values())
         left = time_left(total - done, sum(self.speeds[slot] for slot in running))
         self.update(self.whole, completed=done, left=left)
-        if self.disable and time.monotonic() - self.printed > 60:
-            self.printed = time.monotonic()
-            self.say(f"{done / total:.0%} done. {left}")
+        if self.disable:
+            self.log_line(done, total, left)

@@ -7,9 +7,15 @@ from sb3_attention.cli import main
 
 
 def run(argv: Sequence[str]) -> None:
-    from sb3_attention.zoo.train import train
+    from sb3_attention.zoo.flags import parse_flags
+    from sb3_attention.zoo.manager import set_up
+    from sb3_attention.zoo.run import describe_run
+    from sb3_attention.zoo.trial import try_out
 
-    train(argv, prog="sb3-attention train")
+    manager = set_up(try_out(describe_run(parse_flags(argv))).run)
+    if manager.model is not None:
+        manager.learn(manager.model)
+        manager.save_trained_model(manager.model)
 
 
 if __name__ == "__main__":

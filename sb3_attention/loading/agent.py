@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.play import fitted
-from sb3_attention.loading.environment import Recipe, import_packages, read_env_kwargs
+from sb3_attention.loading.environment import EnvRecipe, import_packages, read_env_kwargs
 from sb3_attention.loading.models import load_model
 from sb3_attention.policies.heads.queries import for_other_count
 from sb3_attention.runs.folder import RunFolder, find_run_folders, read_record
@@ -56,11 +56,11 @@ def load_agent(
         raise InputError(f"{file} is not in a zoo run folder, so its environment is unknown. Name it with --env or env=.")
     model = load_model(file, run.args.get("algo"), device=device, config=run.config)
     # An environment that is built has its wrappers already, but the run's statistics still apply to a raw one.
-    recipe = _recipe_of(run, name) if run.records and not isinstance(name, VecEnv) else Recipe(name)
+    recipe = _recipe_of(run, name) if run.records and not isinstance(name, VecEnv) else EnvRecipe(name)
     shape = model.observation_space.shape or ()
     if not run.records and env_wrapper is None and _is_atari(name) and shape[1:] == (84, 84):
         # As `make_atari_env` builds it, which leaves an id's own frame skip under the wrapper's.
-        recipe = Recipe(name, {}, "stable_baselines3.common.atari_wrappers.AtariWrapper", None, shape[0])
+        recipe = EnvRecipe(name, {}, "stable_baselines3.common.atari_wrappers.AtariWrapper", None, shape[0])
     recipe.scores_unwrapped = bool(run.records) or _is_atari(name)
     if isinstance(name, gym.Env):
         recipe.env_kwargs = {}
@@ -98,13 +98,13 @@ def plays_deterministically(env_id: str) -> bool:
     return not (env_id in gym.registry and (ExperimentManager.is_atari(env_id) or ExperimentManager.is_minigrid(env_id)))
 
 
-def _recipe_of(run: RunFolder, env: Any) -> Recipe:
+def _recipe_of(run: RunFolder, env: Any) -> EnvRecipe:
     assert run.records is not None
     if not run.config:
         raise InputError(f"{run.records / 'config.yml'}, which names its wrappers, is missing.")
     # As in `enjoy`, which builds the Python objects in these records. So does loading the model.
     config, args = (read_record(run.records / name, yaml.UnsafeLoader) for name in ("config.yml", "args.yml"))
-    return Recipe(
+    return EnvRecipe(
         env,
         dict(args.get("env_kwargs") or config.get("env_kwargs") or {}),
         config.get("env_wrapper"),

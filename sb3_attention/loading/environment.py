@@ -26,7 +26,7 @@ _BUILD_ERRORS = (ValueError, TypeError, ImportError, OSError, AssertionError, At
 
 
 @dataclass
-class Recipe:
+class EnvRecipe:
     """The layers of an environment, innermost first, under the zoo's names. A ``VecNormalize`` goes where it fits."""
 
     env: str | gym.Env | VecEnv | Callable[..., gym.Env]
@@ -133,7 +133,10 @@ def import_packages(names: Iterable[str]) -> None:
             raise InputError(f"Cannot import {name!r} of --gym-packages: {error}. Install it, or set PYTHONPATH.") from error
 
 
-def read_env_kwargs(kwargs: dict[str, Any], env_id: str) -> dict[str, Any]:
+def read_env_kwargs(kwargs: dict[str, Any] | None, env_id: str) -> dict[str, Any]:
+    """Each argument as the type that the registered environment expects."""
+    if not kwargs:
+        return {}
     entry_point = gym.spec(env_id).entry_point
     creator = gym.envs.registration.load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
     return read_arguments("env_kwargs.", kwargs, hints_of(creator) | {"max_episode_steps": int | None})

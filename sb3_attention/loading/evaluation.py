@@ -39,9 +39,9 @@ def evaluate(
     return summary | {"env": id_of(env), "seed": seed, "deterministic": deterministic, "returns": returns}
 
 
-def store(path: Path, result: dict[str, Any], as_trained: bool) -> Path:
+def save_evaluation(path: Path, result: dict[str, Any], as_trained: bool) -> Path:
     """
-    Beside the model. Only the final model's score on its own environment gets the name that reports read.
+    Write it beside the model. Only the final model's score on its own environment gets the name that reports read.
 
     :param as_trained: Whether it played by the run's own settings.
     """

@@ -9,7 +9,6 @@ import io
 import json
 import os
 import pickle
-import shutil
 import zipfile
 from pathlib import Path
 from typing import Any, cast
@@ -19,7 +18,6 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
-from sb3_attention.runs.folder import EVALUATION
 from sb3_attention.study.job import Job
 
 # The zoo rewrites these in place, so a copy on disk can be cut short, or newer than the checkpoint.
@@ -27,9 +25,10 @@ _EVALUATION_FILES = ("best_model.zip", "evaluations.npz")
 _STATE, _NORMALISATION, _BUFFER = "study/state.json", "study/vecnormalize.pkl", "study/replay_buffer.pkl"
 
 
-def save(path: Path, model: Any, with_buffer: bool) -> None:
+def save(job: Job, model: Any, with_buffer: bool) -> None:
     """Call it at the start of a rollout. In mid-rollout, a resumed run would overshoot its total and its schedules."""
-    monitors = {file.name: file.stat().st_size for file in path.parent.glob("[0-9]*.monitor.csv")}
+    path, normalisation = job.checkpoint, model.get_vec_normalize_env()
+    monitors = {file.name: file.stat().st_size for file in job.folder.glob("[0-9]*.monitor.csv")}
     with atomic(path) as partial:
         model.save(partial)
         with zipfile.ZipFile(partial, "a") as archive:
@@ -37,27 +36,31 @@ def save(path: Path, model: Any, with_buffer: bool) -> None:
             for name in _EVALUATION_FILES:
                 if path.with_name(name).exists():
                     archive.write(path.with_name(name), f"study/{name}")
-            if (normalisation := model.get_vec_normalize_env()) is not None:
+            if normalisation is not None:
                 archive.writestr(_NORMALISATION, pickle.dumps(normalisation))
-            if with_buffer:
+            if with_buffer and isinstance(model, OffPolicyAlgorithm):
                 # A pickled buffer has its whole capacity, however little of that is used.
                 archive.compression, archive.compresslevel = zipfile.ZIP_DEFLATED, 1
                 # SB3 takes an open file only if it is of one of io's own classes.
                 with io.BufferedWriter(archive.open(_BUFFER, "w", force_zip64=True)) as file:
                     model.save_replay_buffer(file)
+    job.update_record(saved_steps=model.num_timesteps)
+    if normalisation is not None:
+        # Where `enjoy` and `explain` look, so that an unfinished run can be played.
+        with atomic(job.vecnormalize) as partial:
+            normalisation.save(str(partial))
 
 
-def roll_back(path: Path, records: Path) -> int:
+def roll_back(job: Job) -> int:
     """
     Put the run's folder back as it was at the checkpoint, or at the start if there is none. Safe to interrupt.
 
-    :param records: The subfolder in which the zoo keeps normalisation statistics.
     :return: The checkpoint's step.
     """
-    folder = path.parent
+    path, folder = job.checkpoint, job.folder
     if path.exists() and not _is_whole(path):
         raise InputError(f"{path} is damaged. Restore it, or delete it to train this run from the start.")
-    targets = {f"study/{name}": folder / name for name in _EVALUATION_FILES} | {_NORMALISATION: records / "vecnormalize.pkl"}
+    targets = {f"study/{name}": folder / name for name in _EVALUATION_FILES} | {_NORMALISATION: job.vecnormalize}
     for stale in [*targets.values(), *folder.glob(".partial-*")]:
         stale.unlink(missing_ok=True)
     if not path.exists():
@@ -67,8 +70,7 @@ def roll_back(path: Path, records: Path) -> int:
     with zipfile.ZipFile(path) as archive:
         state = json.loads(archive.read(_STATE))
         for member in targets.keys() & archive.namelist():
-            with archive.open(member) as source, targets[member].open("wb") as target:
-                shutil.copyfileobj(source, target)
+            targets[member].write_bytes(archive.read(member))
     # Earlier episodes keep a file and a clock of their own, and the zoo starts new files under the usual names.
     for name, size in state["monitors"].items():
         current, kept = folder / name, folder / f"until-{state['steps']}.{name}"
@@ -76,12 +78,6 @@ def roll_back(path: Path, records: Path) -> int:
             os.truncate(current, min(size, current.stat().st_size))
             current.rename(kept)
     return state["steps"]
-
-
-def remove_final_model(folder: Path, name: str) -> None:
-    """And what belongs to it. Call it only when training is about to go on."""
-    for file in (f"{name}.zip", "replay_buffer.pkl", EVALUATION):
-        (folder / file).unlink(missing_ok=True)
 
 
 def check_can_go_on(job: Job) -> None:
@@ -110,9 +106,9 @@ def _is_whole(path: Path) -> bool:
     return False
 
 
-def restore_buffer(path: Path, model: OffPolicyAlgorithm) -> bool:
+def restore_buffer(job: Job, model: OffPolicyAlgorithm) -> bool:
     """Whether the checkpoint had a replay buffer for the model."""
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(job.checkpoint) as archive:
         if _BUFFER not in archive.namelist():
             return False
         with io.BufferedReader(cast(io.RawIOBase, archive.open(_BUFFER))) as file:

@@ -5,7 +5,6 @@ import heapq
 import io
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +12,11 @@ import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
+from sb3_attention.loading.models import ALGOS
+from sb3_attention.study.description import describe_job
 from sb3_attention.study.job import Job
-from sb3_attention.study.manager import manager_for
-from sb3_attention.zoo.seam import ALGOS
+from sb3_attention.zoo.manager import scratch_env
+from sb3_attention.zoo.trial import try_out
 
 # A trial warms up with one update, and is then timed for at least this long and this many updates.
 _TRIAL_SECONDS, _TRIAL_UPDATES = 1.5, 3
@@ -24,20 +25,23 @@ MAX_TRIAL_SECONDS = 60
 _TRIAL_BUFFER = 10_000
 
 
-def measure_speeds(jobs: Sequence[Job], slots: int) -> dict[str, float | None]:
+def measure_speed(job: Job, workers: int) -> float | None:
     """
-    Steps a second for each :attr:`Job.kind`, on a worker's share of the threads. Nothing is written.
+    Steps a second, or ``None`` if two updates take over ``MAX_TRIAL_SECONDS``. Nothing is written.
 
-    A speed is ``None`` if two updates take over ``MAX_TRIAL_SECONDS``.
+    :param workers: How many share out the threads.
     """
-    threads = th.get_num_threads()
-    th.set_num_threads(max(threads // min(slots, len(jobs)), 1))
+    with contextlib.redirect_stdout(io.StringIO()):
+        run, model = try_out(describe_job(job))
+    threads, stopwatch = th.get_num_threads(), _Stopwatch()
+    th.set_num_threads(run.flags.num_threads if run.flags.num_threads > 0 else max(threads // workers, 1))
     try:
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return {kind: _speed(job) for kind, job in {job.kind: job for job in reversed(jobs)}.items()}
+        with scratch_env(run, run.n_envs, run.flags.vec_env) as (env, kwargs):
+            kwargs |= _shortened(model, run.n_envs)
+            ALGOS[run.flags.algo](env=env, device=job.device, **kwargs).learn(job.total + 10**9, stopwatch)
     finally:
         th.set_num_threads(threads)
+    return stopwatch.speed
 
 
 def total_seconds(durations: Sequence[float], slots: int) -> float:
@@ -46,17 +50,6 @@ def total_seconds(durations: Sequence[float], slots: int) -> float:
     for duration in durations:
         heapq.heapreplace(ends, ends[0] + duration)
     return max(ends)
-
-
-def _speed(job: Job) -> float | None:
-    manager = manager_for(job)
-    hyperparams = manager._preprocess_hyperparams(manager.read_hyperparameters()[0])[0]
-    hyperparams |= _shortened(manager.trial_model, manager.n_envs)
-    with contextlib.closing(manager.create_envs(manager.n_envs, no_log=True)) as env:
-        model = ALGOS[manager.algo](env=env, device=manager.device, **manager._preprocess_action_noise(hyperparams, {}, env))
-        stopwatch = _Stopwatch()
-        model.learn(job.total + 10**9, stopwatch)
-    return stopwatch.speed
 
 
 def _shortened(model: Any, n_envs: int) -> dict[str, int]:

@@ -14,7 +14,7 @@ from sb3_attention.files import write_text
 from sb3_attention.runs.atari import game_of
 from sb3_attention.runs.folder import STUDY_RECORD, read_record
 from sb3_attention.study.locks import locked
-from sb3_attention.study.settings import changes
+from sb3_attention.study.settings import refuse_changes
 
 FORMAT = 1
 
@@ -27,9 +27,11 @@ class Status(NamedTuple):
     detail: str = ""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Job:
     """
+    Slurm keeps a queued job as a pickle, so a field's default is what held before that field was added.
+
     :param argv: The zoo's flags.
     :param hyperparams: As ``-params``.
     :param policy_kwargs: Added to those of the hyperparameters.
@@ -37,10 +39,9 @@ class Job:
     :param disk: The bytes that the finished run takes, roughly.
     :param checkpoint_every: In seconds.
     :param device: The zoo's ``--device``.
-    :param params_flag: ``hyperparams`` and ``policy_kwargs`` as a ``-params`` flag, for the run's records.
     :param stop_at: Training ends with the rollout that reaches this step. Schedules still span the total.
-    :param conf_version: Of the project's own hyperparameter files. Jobs that Slurm queued under the first have no such field.
-    :param merges_nested: Whether a dictionary in ``policy_kwargs`` is added to its namesake. In older runs it replaced that.
+    :param conf_version: Of the project's own hyperparameter files.
+    :param merges_nested: Whether a dictionary in ``policy_kwargs`` is added to its namesake.
     :param eval_episodes: How many each evaluation during training has, if there are any.
     """
 
@@ -55,7 +56,6 @@ class Job:
     disk: int = 0
     checkpoint_every: float = 300
     device: str = "auto"
-    params_flag: tuple[str, ...] = ()
     stop_at: int | None = None
     conf_version: int = 1
     merges_nested: bool = False
@@ -85,6 +85,14 @@ class Job:
     @property
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint.zip"
+
+    @property
+    def final_model(self) -> Path:
+        return self.folder / f"{self.env.replace('/', '-')}.zip"
+
+    @property
+    def vecnormalize(self) -> Path:
+        return self.folder / self.final_model.stem / "vecnormalize.pkl"
 
     def lock(self, timeout: float) -> contextlib.AbstractContextManager[None]:
         """Held by the process that trains the run. The system releases it however that process ends."""
@@ -151,14 +159,7 @@ class Job:
         if not record and any(self.folder.glob("*/args.yml")):
             raise InputError(f"{self.folder} holds a run that no study made. Use another -f.")
         if self.has_begun():
-            refuse_changes(self.folder, changes(record.get("settings", self.settings), self.settings))
-
-
-def refuse_changes(folder: Path, changed: dict[str, str]) -> None:
-    if changed:
-        lines = [f"  {key}: {change}" for key, change in changed.items()]
-        advice = "Put them back, give the method another label, or use another -f."
-        raise InputError("\n".join([f"{folder} was trained with other settings:", *lines, advice]))
+            refuse_changes(self.folder, record.get("settings", self.settings), self.settings)
 
 
 def is_finished(record: dict[str, Any], stop_at: int | None) -> bool:

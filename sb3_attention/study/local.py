@@ -13,25 +13,31 @@ from collections.abc import Callable, Iterator, Sequence
 import torch as th
 from filelock import Timeout
 
+from sb3_attention.errors import InputError
 from sb3_attention.study.job import Job
 from sb3_attention.study.worker import DISK_FULL, Outcome, thread_variables
 
 
 class Pool:
     """
+    :param slots: How many jobs train at a time.
+    :param say: Gets a line as each job starts and ends.
     :ivar running: The job and the process in each busy slot.
-    :ivar errors: Why each failed job failed, by its folder. A full disk may keep that out of the folder itself.
+    :ivar errors: Why each failed job failed. A full disk may keep that out of the job's folder.
     :ivar signals: Those that this command has had. The first asks the workers to save, and the second kills them.
     """
 
     def __init__(self, jobs: Sequence[Job], slots: int, say: Callable[[str], None]) -> None:
         self.waiting, self.slots, self.say = deque(jobs), min(slots, len(jobs)), say
         self.running: dict[int, tuple[Job, subprocess.Popen]] = {}
-        self.errors: dict[os.PathLike, str] = {}
+        self.errors: list[str] = []
         self.signals: list[int] = []
 
     def run(self, on_tick: Callable[[dict[int, Job]], None]) -> None:
-        """:param on_tick: Gets the job in each busy slot, several times a second."""
+        """
+        :param on_tick: Gets the job in each busy slot, several times a second.
+        :raises InputError: If any run failed, once the others have ended.
+        """
         told = False
         with self._handling_signals():
             try:
@@ -47,6 +53,8 @@ class Pool:
             finally:
                 for _, process in self.running.values():
                     _close(process)
+        if self.errors:
+            raise InputError("\n".join([f"{len(self.errors)} run(s) failed. The same command retries them.", *self.errors]))
 
     def _fill(self) -> None:
         for slot in range(self.slots):
@@ -58,7 +66,7 @@ class Pool:
                     continue
                 # A session of its own, so that Ctrl-C reaches this command alone.
                 command = [sys.executable, "-u", "-m", "sb3_attention.study.worker"]
-                env = share(slot, self.slots, job.device)
+                env = worker_env(slot, self.slots, job.device)
                 process = subprocess.Popen(command, stdin=subprocess.PIPE, env=env, start_new_session=True)
                 self.running[slot] = job, process
                 assert process.stdin is not None
@@ -84,7 +92,7 @@ class Pool:
                 with contextlib.suppress(OSError, Timeout), job.lock(timeout=1):
                     if not job.is_finished():
                         job.update_record(state="failed", error=error)
-            self.errors[job.folder] = error
+            self.errors.append(f"{job}: {error}\n  See {job.log}")
             self.say(f"Failed {job}: {error}")
 
     @contextlib.contextmanager
@@ -95,7 +103,11 @@ class Pool:
                 process.send_signal(signal.SIGTERM if len(self.signals) == 1 else signal.SIGKILL)
 
         # A signal that is ignored, as under nohup, stays so.
-        numbers = [signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
+        numbers = [
+            signal.SIGINT,
+            signal.SIGTERM,
+            *([] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]),
+        ]
         before = {number: signal.signal(number, forward) for number in numbers}
         try:
             yield
@@ -104,7 +116,7 @@ class Pool:
                 signal.signal(number, handler)
 
 
-def share(slot: int, slots: int, device: str = "auto") -> dict[str, str]:
+def worker_env(slot: int, slots: int, device: str = "auto") -> dict[str, str]:
     """The environment of a worker: its share of the threads, and one GPU unless ``device`` says which."""
     env = {**os.environ, **thread_variables(max(th.get_num_threads() // slots, 1))}
     if (count := th.cuda.device_count()) and ":" not in device:

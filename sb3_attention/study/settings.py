@@ -5,11 +5,13 @@ import functools
 import inspect
 import linecache
 import types
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sb3_attention.typed_numbers import number
+from sb3_attention.errors import InputError
+from sb3_attention.study.migrations import is_same_setting
 
 
 def as_data(value: Any, within: tuple[Any, ...] = ()) -> Any:
@@ -77,22 +79,10 @@ def _function_contents(function: types.FunctionType) -> dict[str, Any]:
     return {key: each for key, each in {"source": source, "defaults": defaults, "uses": used}.items() if each}
 
 
-def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
-    """The settings that differ, each as ``old -> new``."""
-    return {
-        key: f"{old.get(key)!r} -> {new.get(key)!r}" for key in {**old, **new} if not _trains_alike(old.get(key), new.get(key))
-    }
-
-
-def _trains_alike(old: Any, new: Any) -> bool:
-    """An earlier release's record may have text that now reads as another type, and only the name of an object."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() == new.keys() and all(_trains_alike(old[key], new[key]) for key in old)
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_trains_alike, old, new))
-    if isinstance(old, str) and isinstance(new, dict):
-        return old == new.get("object")
-    if isinstance(old, str) and isinstance(new, int | float):
-        # As a switch, any text was on.
-        return bool(old) == new if isinstance(new, bool) else number(old) == new
-    return old == new
+def refuse_changes(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
+    """:param old: The settings with which the run in ``folder`` began."""
+    changed = [key for key in old | new if not is_same_setting(old.get(key), new.get(key))]
+    if changed:
+        lines = [f"  {key}: {old.get(key)!r} -> {new.get(key)!r}" for key in changed]
+        advice = "Put them back, give the method another label, or use another -f."
+        raise InputError("\n".join([f"{folder} was trained with other settings:", *lines, advice]))

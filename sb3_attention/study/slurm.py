@@ -26,16 +26,9 @@ from sb3_attention.study.worker import Outcome, thread_variables, work
 # Slurm's default MaxArraySize is 1,001.
 MAX_ARRAY = 1000
 _ALIASES = {"gpus": "gpus_per_node", "cpus": "cpus_per_task", "timeout_min": "time", "name": "job_name"}
-_SUBMITITS = (
-    "job_name",
-    "partition",
-    "time",
-    "cpus_per_task",
-    "gpus_per_node",
-    "array_parallelism",
-    "signal_delay_s",
-    "setup",
-)
+# submitit passes the first on to sbatch under their own names, and acts on the others itself.
+_SBATCH_KEYS = ("job_name", "partition", "time", "cpus_per_task", "gpus_per_node")
+_SUBMITIT_KEYS = (*_SBATCH_KEYS, "array_parallelism", "signal_delay_s", "setup")
 
 
 def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
@@ -59,7 +52,7 @@ def parse_options(pairs: Sequence[str]) -> dict[str, Any]:
         options[key] = int(options[key])
     if "setup" in options:
         options["setup"] = [options["setup"]]
-    others = {key: options.pop(key) for key in list(options) if key not in _SUBMITITS}
+    others = {key: options.pop(key) for key in list(options) if key not in _SUBMITIT_KEYS}
     return {**options, "additional_parameters": {"requeue": True, **others}, "stderr_to_stdout": True}
 
 
@@ -74,8 +67,7 @@ def _minutes(text: str) -> int:
 
 def sbatch_options(options: dict[str, Any]) -> list[str]:
     """What ``sbatch`` is given for :func:`parse_options`' result, besides the array and the log files."""
-    named = ("job_name", "partition", "time", "cpus_per_task", "gpus_per_node")
-    own: dict[str, Any] = {key: options[key] for key in named if key in options}
+    own: dict[str, Any] = {key: options[key] for key in _SBATCH_KEYS if key in options}
     own |= {"signal": f"{submitit.JobEnvironment.USR_SIG}@{options['signal_delay_s']}", **options["additional_parameters"]}
     return [
         f"--{key.replace('_', '-')}" + ("" if value is True else f"={shlex.quote(str(value))}") for key, value in own.items()
@@ -95,7 +87,7 @@ class Queued(NamedTuple):
     def __str__(self) -> str:
         if self.held:
             return f"Slurm holds job {self.id} ({self.reason}), and will not start it until: scontrol release {self.id}"
-        return f"queued as Slurm job {self.id}" + f" ({self.reason})" * (self.reason not in ("", "None"))
+        return f"queued as Slurm job {self.id}" + ("" if self.reason in ("", "None") else f" ({self.reason})")
 
 
 def last_id(job: Job) -> str | None:
@@ -108,11 +100,8 @@ def queued(jobs: Sequence[Job]) -> dict[Path, Queued]:
     ids = {job.folder: job_id for job in jobs if (job_id := last_id(job))}
     if not ids:
         return {}
-    done = subprocess.run(
-        ["squeue", "--all", "--array", "--noheader", "--format=%i %r", f"--user={getpass.getuser()}"],
-        capture_output=True,
-        text=True,
-    )
+    command = ["squeue", "--all", "--array", "--noheader", "--format=%i %r", f"--user={getpass.getuser()}"]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise InputError(f"squeue cannot say which runs are queued: {done.stderr.strip()}")
     reasons = dict(line.strip().partition(" ")[::2] for line in done.stdout.splitlines())
@@ -123,15 +112,14 @@ def _id_file(job: Job) -> Path:
     return job.folder / ".slurm-job"
 
 
-def submit(jobs: Sequence[Job], root: Path, options: dict[str, Any]) -> dict[Path, str]:
-    """Submit the jobs that are not finished, running or queued. Returns their Slurm ids, by folder."""
+def submit(jobs: Sequence[Job], root: Path, options: dict[str, Any]) -> int:
+    """Submit the jobs that are not finished, running or queued. Returns how many those are."""
     if shutil.which("sbatch") is None or shutil.which("srun") is None:
         raise InputError("--slurm needs Slurm's sbatch and srun. Run it on a cluster's login node, or use --jobs.")
     executor = submitit.SlurmExecutor(root / "slurm-logs", max_num_timeout=10_000)
     # From 22.05 until 23.11, srun does not inherit the job's --cpus-per-task.
     setup = [f"export SRUN_CPUS_PER_TASK={options['cpus_per_task']}", *options.get("setup", [])]
     executor.update_parameters(**options | {"setup": setup})
-    submitted = {}
     root.mkdir(parents=True, exist_ok=True)
     with locked(root / ".submit.lock"):
         already = queued(jobs)
@@ -143,9 +131,8 @@ def submit(jobs: Sequence[Job], root: Path, options: dict[str, Any]) -> dict[Pat
             except submitit.core.utils.FailedJobError as error:
                 raise InputError(f"Slurm refused the jobs: {error}") from error
             for job, handle in zip(array, handles, strict=True):
-                submitted[job.folder] = handle.job_id
                 write_text(_id_file(job), handle.job_id)
-    return submitted
+    return len(todo)
 
 
 @dataclass

@@ -16,7 +16,7 @@ from sb3_attention.bounded_yaml import load_yaml
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.hyperparams_path import HYPERPARAMS
 from sb3_attention.registry import find_algorithm, find_policy, normalise_name, short_name
-from sb3_attention.typed_numbers import TypedLoader, may_be_thousands, number
+from sb3_attention.typed_numbers import TypedLoader, may_be_thousands
 
 STUDIES = {path.stem: path for path in sorted((HYPERPARAMS / "studies").glob("*.yml"))}
 # The largest study in the papers has 522 runs, and its file about 100 values.
@@ -63,11 +63,9 @@ def find_study(name: str) -> Path:
 def load_study(path: Path, **flags: Any) -> Study:
     """:param flags: Replace the file's keys, unless ``None``. ``policies`` may name the file's labels."""
     try:
-        data = _mapping(
-            load_yaml(path, _Loader, MAX_FILE_BYTES, MAX_VALUES), "the file", [each.name for each in fields(Study)]
-        )
-        own = {normalise_name(method.label): method for method in map(_method, _list(data.get("policies")))}
+        data = _mapping(load_yaml(path, _Loader, MAX_FILE_BYTES, MAX_VALUES), "the file", Study)
         methods = [_method(entry) for entry in _list(data.get("policies"))]
+        own = {normalise_name(method.label): method for method in methods}
         if flags.get("policies"):
             methods = [own.get(normalise_name(name)) or _method(name, own) for name in _list(flags["policies"])]
         data |= {key: value for key, value in flags.items() if value is not None}
@@ -83,10 +81,8 @@ def load_study(path: Path, **flags: Any) -> Study:
             conf=None if conf is None else str(conf),
             n_timesteps=_steps(data, "n_timesteps"),
             stop_at=_steps(data, "stop_at"),
-            hyperparams=_hyperparams(data.get("hyperparams")),
-            zoo_args=shlex.split(zoo_args)
-            if isinstance(zoo_args, str)
-            else [str(word) for word in _list(zoo_args, split=False)],
+            hyperparams=_mapping(data.get("hyperparams"), "hyperparams"),
+            zoo_args=[str(word) for word in zoo_args] if isinstance(zoo_args, list) else shlex.split(str(zoo_args)),
         )
         if len(study.policies) * len(study.envs) * len(study.seeds) > MAX_RUNS:
             raise InputError(f"A study holds at most {MAX_RUNS:,} runs. Split it.")
@@ -105,14 +101,8 @@ class _Loader(TypedLoader):
         return node
 
 
-def _hyperparams(value: Any) -> dict[str, Any]:
-    return {key: number(each) for key, each in _mapping(value, "hyperparams").items()}
-
-
 def _method(entry: Any, labels: Iterable[str] = ()) -> Method:
-    entry = _mapping(
-        entry if isinstance(entry, dict) else {"policy": entry}, "a policy's entry", [each.name for each in fields(Method)]
-    )
+    entry = _mapping(entry if isinstance(entry, dict) else {"policy": entry}, "a policy's entry", Method)
     if not isinstance(policy := entry.get("policy"), str):
         raise InputError(f"Each of the policies needs a name or a dotted class as its 'policy', and {entry} has none.")
     try:
@@ -130,10 +120,12 @@ def _method(entry: Any, labels: Iterable[str] = ()) -> Method:
         )
     kwargs = entry.get("policy_kwargs")
     kwargs = kwargs if isinstance(kwargs, str) else _mapping(kwargs, "policy_kwargs")
-    return Method(label, policy, kwargs, _hyperparams(entry.get("hyperparams")))
+    return Method(label, policy, kwargs, _mapping(entry.get("hyperparams"), "hyperparams"))
 
 
-def _mapping(value: Any, what: str, keys: list[str] | None = None) -> dict[str, Any]:
+def _mapping(value: Any, what: str, schema: Any = None) -> dict[str, Any]:
+    """:param schema: A dataclass whose fields are the only keys allowed."""
+    keys = [each.name for each in fields(schema)] if schema else []
     if not isinstance(value, dict | None):
         raise InputError(f"Expected 'key: value' pairs for {what}, with a space after each colon, not {str(value)[:60]!r}.")
     for key in value or {}:
@@ -142,14 +134,11 @@ def _mapping(value: Any, what: str, keys: list[str] | None = None) -> dict[str, 
     return dict(value or {})
 
 
-def _list(value: Any, split: bool = True) -> list[Any]:
+def _list(value: Any) -> list[Any]:
     """One value stands for a list of one, and so does ``a, b`` for a list of two."""
     items = value if isinstance(value, list) else [] if value is None else [value]
-    parts = (
-        [part.strip() for part in item.split(",") if part.strip()] if split and isinstance(item, str) else [item]
-        for item in items
-    )
-    return [part for each in parts for part in each]
+    split = ([part.strip() for part in item.split(",") if part.strip()] if isinstance(item, str) else [item] for item in items)
+    return [part for parts in split for part in parts]
 
 
 def _steps(data: dict[str, Any], key: str) -> int | None:

@@ -1,11 +1,10 @@
-"""What the zoo's hyperparameters mean: the type and range of each, and how ``policy_kwargs`` add up."""
+"""What the zoo's hyperparameters mean: the type and range of each."""
 
 import inspect
 import math
 import re
 from typing import Any
 
-import rl_zoo3.exp_manager
 import torch as th
 from rl_zoo3.utils import get_class_by_name
 from stable_baselines3 import HerReplayBuffer
@@ -13,18 +12,18 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from sb3_attention.errors import did_you_mean
+from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.loading.environment import read_env_kwargs
-from sb3_attention.policies.dotted import import_class
-from sb3_attention.policies.resolve import merge_kwargs
+from sb3_attention.loading.models import ALGOS
+from sb3_attention.policies.dotted import import_class, import_extractor, with_module
 from sb3_attention.policies.torsos.cnn import SelfAttentionCNN, TunedCombinedExtractor
-from sb3_attention.registry import OPTIONS, is_dotted, is_users
+from sb3_attention.registry import OPTIONS, find_policy, is_dotted, is_users
 from sb3_attention.runs.records import LINEAR_SCHEDULE
 from sb3_attention.typed_numbers import number
 from sb3_attention.typed_values import BadValue, Hints, entries, hints_of, read_arguments, read_value
-from sb3_attention.zoo.classes import EXTRACTOR, quote_extractor, with_extractor_class
-from sb3_attention.zoo.seam import ALGOS
+from sb3_attention.zoo.expressions import as_dict
 
+_EXTRACTOR = "features_extractor_class"
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "callback")
 # The zoo takes these for itself, or in other forms than the algorithm does. It evaluates a string as Python.
 _ZOO_HINTS: Hints = {
@@ -71,13 +70,13 @@ def read_hyperparams(
         if key in _FROM_FLAGS:
             raise BadValue(key, value, f"is no hyperparameter. The flag {_FROM_FLAGS[key]} sets it")
         if "extractor" in str(key) and not for_loading:
-            raise BadValue(key, value, f"belongs under policy_kwargs, as in policy_kwargs: {{{EXTRACTOR}: my_nets.CBAM}}")
+            raise BadValue(key, value, f"belongs under policy_kwargs, as in policy_kwargs: {{{_EXTRACTOR}: my_nets.CBAM}}")
         if key not in takes and "kwargs" not in takes and not for_loading:
-            raise BadValue(key, value, f"is no hyperparameter of {algo}.{did_you_mean(str(key), takes)}".rstrip("."))
+            raise BadValue(key, value, f"is no hyperparameter of {algo}.{did_you_mean(str(key), takes)}")
         read[key] = _read(key, value, hints.get(key, Any))
     for key, function in (("normalize", VecNormalize), ("monitor_kwargs", Monitor), ("replay_buffer_kwargs", HerReplayBuffer)):
         if isinstance(read.get(key), dict | str):
-            typed = evaluated(hyperparams[key]) if isinstance(hyperparams[key], str) else hyperparams[key]
+            typed = as_dict(hyperparams[key])
             meant = read_arguments(f"{key}.", typed, hints_of(function))
             _check_range("gamma", meant.get("gamma"), meant.get("gamma"))
             # A string of Python stays one, unless it would be misread.
@@ -87,7 +86,7 @@ def read_hyperparams(
     if read.get("env_kwargs"):
         read["env_kwargs"] = read_env_kwargs(hyperparams["env_kwargs"], env_id)
     if isinstance(frequency := read.get("train_freq"), list | tuple):
-        read["train_freq"] = _frequency(frequency, read.get("n_envs", 1))
+        read["train_freq"] = _read_train_freq(frequency, read.get("n_envs", 1))
     if read.get("normalize_advantage") and read.get("n_steps") == read.get("n_envs", 1) == 1:
         raise BadValue("normalize_advantage", True, "needs more than one sample, so raise n_steps or n_envs")
     # The zoo takes no None for these, which means the same as leaving them out.
@@ -100,7 +99,7 @@ def read_hyperparams(
 
 def _read(key: str, value: Any, hint: Any) -> Any:
     if key in _WRAPPERS and value not in (None, "None"):
-        return [_wrapper(key, each) for each in value] if isinstance(value, list) else _wrapper(key, value)
+        return [_read_wrapper(key, each) for each in value] if isinstance(value, list) else _read_wrapper(key, value)
     if key in ("policy_kwargs", "env_kwargs") and isinstance(value, dict):
         return value
     if isinstance(value, str):
@@ -129,7 +128,7 @@ def _check_range(key: str, read: Any, value: Any) -> None:
         raise BadValue(key, value, f"must be {_RANGES[key][2]}")
 
 
-def _frequency(value: list | tuple, n_envs: int) -> list:
+def _read_train_freq(value: list | tuple, n_envs: int) -> list:
     if len(value) != 2 or value[1] not in ("step", "episode"):
         raise BadValue("train_freq", value, "must be a number of steps, or a pair such as [1, episode]")
     if value[1] == "episode" and n_envs > 1:
@@ -137,31 +136,23 @@ def _frequency(value: list | tuple, n_envs: int) -> list:
     return [_read("train_freq", value[0], int), value[1]]
 
 
-def _wrapper(key: str, entry: Any) -> Any:
-    if not isinstance(entry, dict):
+def _read_wrapper(key: str, entry: Any) -> Any:
+    """A wrapper or a callback, which has arguments only in the form ``{name: arguments}``."""
+    if not (isinstance(entry, dict) and len(entry) == 1):
         return entry
-    return {
-        name: read_arguments(f"{key}.{str(name).split('.')[-1]}.", arguments, hints_of(_class(name)))
-        if isinstance(arguments, dict)
-        else arguments
-        for name, arguments in entry.items()
-    }
-
-
-def _class(name: Any) -> Any:
-    if isinstance(name, str):
-        return get_class_by_name(name) if "." in name else None
-    return name
+    ((name, arguments),) = entry.items()
+    hints = hints_of(get_class_by_name(name) if isinstance(name, str) else name)
+    return {name: read_arguments(f"{key}.{str(name).split('.')[-1]}.", arguments, hints)}
 
 
 def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[str, Any]:
     """
-    An extractor's name stays text, which a run's records can hold.
+    Each argument as its type. An extractor's name stays text, which a run's records can hold.
 
     :param policy: A policy's class, or the name of one or of an extractor.
     """
     own = (import_class(policy) if is_dotted(policy) else None) if isinstance(policy, str) else policy
-    extractor = with_extractor_class(kwargs).get(EXTRACTOR)
+    extractor = with_extractor_class(kwargs).get(_EXTRACTOR)
     if isinstance(own, type) and issubclass(own, BaseFeaturesExtractor):
         own, extractor = None, own
     extractors = [extractor] if callable(extractor) else [SelfAttentionCNN, TunedCombinedExtractor]
@@ -179,7 +170,7 @@ def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[s
     hints |= hints_of(own, *ALGOS[algo].policy_aliases.values())
     for key in kwargs if strict else ():
         if "extractor" in str(key) and key not in hints:
-            meant = did_you_mean(key, hints) or f" Did you mean {EXTRACTOR!r}?"
+            meant = did_you_mean(key, hints) or f" Did you mean {_EXTRACTOR!r}?"
             raise BadValue(f"policy_kwargs.{key}", kwargs[key], f"is no argument of the policy.{meant}")
     # SB3 still takes a list with a dictionary in it.
     legacy = isinstance(kwargs.get("net_arch"), list) and any(isinstance(each, dict) for each in kwargs["net_arch"])
@@ -187,29 +178,25 @@ def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[s
     return read_arguments("policy_kwargs.", kwargs, hints, strict=strict) | inner
 
 
-def evaluated(kwargs: dict[str, Any] | str | None) -> dict[str, Any]:
-    """A string is Python, with the names that the zoo gives it. An extractor that it lacks becomes its name as text."""
-    names = dict(vars(rl_zoo3.exp_manager))
-    return eval(quote_extractor(kwargs, names), names) if isinstance(kwargs, str) else kwargs or {}
+def read_policy(policy: str, algo: str) -> str:
+    """The hyperparameter ``policy``: one of the algorithm's aliases, or a dotted name that can be imported."""
+    aliases = ALGOS[algo].policy_aliases
+    if policy in aliases:
+        return policy
+    try:
+        name = find_policy(policy) if is_dotted(policy) else with_module(policy)
+        import_class(name)
+    except InputError as error:
+        meant = "" if is_dotted(policy) else did_you_mean(policy, aliases)
+        raise BadValue("policy", policy, f"cannot be used.{meant or f' {error}'}") from error
+    return name
 
 
-def _displaced(base: dict[str, Any], extra: dict[str, Any]) -> list[str]:
-    """The nested dictionaries of which ``base | extra`` loses a key."""
-    shared = [key for key in extra if isinstance(base.get(key), dict) and isinstance(extra[key], dict)]
-    return [key for key in shared if base[key].keys() - extra[key].keys()]
-
-
-def added(base: dict[str, Any] | str | None, extra: dict[str, Any] | str | None, deep: bool = True) -> Any:
-    """
-    ``base`` with ``extra`` added. As a string of Python where it can be, for a run's records.
-
-    :param deep: Whether a nested dictionary is added to, or replaced.
-    """
-    if not (base and extra):
-        return base or extra
-    first, second = evaluated(base), evaluated(extra)
-    nested = _displaced(first, second) if deep else []
-    if any("<" in repr(side) for side in (base, extra) if isinstance(side, dict)):
-        # An object has no source.
-        return first | second | {key: merge_kwargs(first[key], second[key]) for key in nested}
-    return f"{{**{base}, **{extra}" + "".join(f", {key!r}: {{**{base}[{key!r}], **{extra}[{key!r}]}}" for key in nested) + "}"
+def with_extractor_class(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The same, with the class in place of an extractor's name."""
+    if not isinstance(name := policy_kwargs.get(_EXTRACTOR), str):
+        return policy_kwargs
+    try:
+        return policy_kwargs | {_EXTRACTOR: import_extractor(name)}
+    except InputError as error:
+        raise BadValue(f"policy_kwargs.{_EXTRACTOR}", name, f"cannot be used. {error}") from error

@@ -3,7 +3,6 @@
 import argparse
 from typing import Any
 
-from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.utils import get_device
@@ -20,13 +19,13 @@ from sb3_attention.runs.atari import atari_wrapper_kwargs, wrappers
 
 
 def native_env_kwargs(
-    args: argparse.Namespace, hyperparams: dict[str, Any], env_kwargs: dict[str, Any]
+    flags: argparse.Namespace, hyperparams: dict[str, Any], env_kwargs: dict[str, Any]
 ) -> dict[str, Any] | None:
     """``NativeAtariVecEnv``'s arguments for these hyperparameters, or ``None`` to train on the zoo's own environment."""
-    if not (args.native_env or args.fast):
+    if not (flags.native_env or flags.fast):
         return None
     try:
-        ale_settings(args.env, env_kwargs)
+        ale_settings(flags.env, env_kwargs)
         wrapper_kwargs = atari_wrapper_kwargs(hyperparams)
         if wrapper_kwargs is None or len(wrappers(hyperparams)) > 1:
             raise InputError("The native environment replaces AtariWrapper, which must be the only env_wrapper.")
@@ -34,40 +33,54 @@ def native_env_kwargs(
             if hyperparams.get(key):
                 raise InputError(f"The native environment does not support the hyperparameter {key!r}.")
     except InputError as error:
-        if args.native_env:
+        if flags.native_env:
             raise InputError(f"{error} Leave --native-env out.") from error
         return None
     kwargs = {"frame_stack": hyperparams.get("frame_stack") or 1, "env_kwargs": env_kwargs, **wrapper_kwargs}
     if wrapper_kwargs.get("frame_skip") == 1 and "frameskip" not in env_kwargs:
         # The wrapper leaves the skipping to the id, as it does in evaluation.
-        kwargs["env_frame_skip"] = frames_per_step(args.env)
+        kwargs["env_frame_skip"] = frames_per_step(flags.env)
     return kwargs
 
 
-def bf16_pays(algo: str, observation_space: spaces.Space, device: Any) -> bool:
-    """It pays for PPO's large batches of images on a CPU that has it, and not on a GPU. Other algorithms are unmeasured."""
-    has_image = is_image(observation_space) or bool(image_keys(observation_space))
-    return algo == "ppo" and has_image and get_device(device).type == "cpu" and cpu_has_bf16()
+def choose_precision(flags: argparse.Namespace, model: BaseAlgorithm) -> str:
+    """That of ``--precision``, or else that of ``--fast``, or else the model's own."""
+    own = getattr(model.policy, "precision", "fp32")
+    if not takes_argument(type(model.policy), "precision"):
+        if flags.precision == "bf16":
+            raise InputError(f"{type(model.policy).__name__} is not one of our policies, and needs --precision fp32.")
+        return own
+    if flags.precision or not flags.fast:
+        return flags.precision or own
+    # It pays for PPO's large batches of images on a CPU that has it, and not on a GPU. Other algorithms are unmeasured.
+    has_image = is_image(model.observation_space) or image_keys(model.observation_space)
+    return (
+        "bf16" if flags.algo == "ppo" and has_image and get_device(flags.device).type == "cpu" and cpu_has_bf16() else "fp32"
+    )
 
 
-def is_cuda(device: Any) -> bool:
+def uses_cuda_graphs(flags: argparse.Namespace, model: BaseAlgorithm) -> bool:
+    """Whether the flags turn them on for this model."""
+    if not flags.cuda_graphs:
+        # A user's own layers may hold state in Python, which a graph would freeze.
+        return _is_fast_on_gpu(flags, model) and users_class(model.policy) is None and "cuda_graphs" not in model.policy_kwargs
+    check_options(find_algorithm(flags.algo), {"cuda_graphs": True})
+    if not (is_ours(type(model.policy)) and takes_argument(type(model.policy), "cuda_graphs")):
+        raise InputError("--cuda-graphs needs one of this package's policies, or a subclass that passes cuda_graphs on.")
+    if not is_cuda(flags.device):
+        print("--cuda-graphs has no effect without a CUDA GPU.")
+    return True
+
+
+def device_buffer_class(flags: argparse.Namespace, model: Any) -> type[RolloutBuffer] | None:
+    """The rollout buffer that ``--fast`` puts in place of SB3's own, if any."""
+    on_device: dict[type, Any] = {RolloutBuffer: DeviceRolloutBuffer, DictRolloutBuffer: DeviceDictRolloutBuffer}
+    return on_device.get(model.rollout_buffer_class) if _is_fast_on_gpu(flags, model) else None
+
+
+def _is_fast_on_gpu(flags: argparse.Namespace, model: BaseAlgorithm) -> bool:
+    return flags.fast and is_cuda(flags.device) and find_algorithm(flags.algo).cuda_graphs and is_ours(type(model.policy))
+
+
+def is_cuda(device: str) -> bool:
     return get_device(device).type == "cuda"
-
-
-def gpu_settings(args: argparse.Namespace, model: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What the flags add to the hyperparameters of this trial model, and to its ``policy_kwargs``."""
-    if not args.policy:
-        return {}, {}
-    algorithm, is_able = find_algorithm(args.algo), is_ours(type(model.policy))
-    if args.cuda_graphs:
-        check_options(algorithm, {"cuda_graphs": True})
-        if not (is_able and takes_argument(type(model.policy), "cuda_graphs")):
-            raise InputError("--cuda-graphs needs one of this package's policies, or a subclass that passes cuda_graphs on.")
-    is_fast = args.fast and is_cuda(args.device) and algorithm.cuda_graphs and is_able
-    hyperparams = {}
-    if is_fast and getattr(model, "rollout_buffer_class", None) in (RolloutBuffer, DictRolloutBuffer):
-        is_dict = isinstance(model.observation_space, spaces.Dict)
-        hyperparams["rollout_buffer_class"] = DeviceDictRolloutBuffer if is_dict else DeviceRolloutBuffer
-    # A user's own layers may hold state in Python, which a graph would freeze.
-    by_default = is_fast and users_class(model.policy) is None and "cuda_graphs" not in model.policy_kwargs
-    return hyperparams, {"cuda_graphs": True} if args.cuda_graphs or by_default else {}

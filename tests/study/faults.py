@@ -4,12 +4,16 @@ import json
 import os
 import resource
 import signal
+import threading
 import time
 import zipfile
 from pathlib import Path
 
 import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
+
+# What a job that trains in the tests' own process watches in place of signals.
+STOP = threading.Event()
 
 
 class Faults(BaseCallback):
@@ -46,6 +50,9 @@ class Faults(BaseCallback):
             path.write_text(json.dumps(faults))
             getattr(self, fault)()
         return True
+
+    def stop(self):
+        STOP.set()
 
     def term_command(self):
         os.kill(os.getppid(), signal.SIGTERM)

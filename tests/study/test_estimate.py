@@ -8,20 +8,20 @@ import torch as th
 from gymnasium.envs.classic_control import CartPoleEnv
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from sb3_attention.cli.study_progress import in_words
+from sb3_attention.cli.study_progress import StudyProgress, in_words
 from sb3_attention.study import estimate
+from sb3_attention.study.job import Job
 from tests.commands import cli
 
 
 @pytest.fixture
-def clock(monkeypatch, tmp_path):
+def clock(monkeypatch):
     """A step takes 0.01 s, and a gradient step 0.32 s."""
     clock, step = SimpleNamespace(now=0.0, step=0.01), CartPoleEnv.step
 
     def wait(seconds):
         clock.now += seconds
 
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(estimate, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     monkeypatch.setattr(CartPoleEnv, "step", lambda env, action: wait(clock.step) or step(env, action))
     with register_optimizer_step_post_hook(lambda *_: wait(0.32)):
@@ -59,6 +59,14 @@ def test_a_slow_environment_does_not_hold_it_up(clock, capsys):
     clock.step = 10
     out = dry_run(capsys, "algo: ppo")
     assert "too slow to time" in out and "on this machine" not in out and clock.now < 200
+
+
+def test_a_log_gets_lines_of_progress(monkeypatch, capsys):
+    monkeypatch.setattr("sb3_attention.progress.FIRST_WAIT", 0)
+    job = Job("asf", "CartPole-v1", 0, Path(), [], {}, {}, {"n_timesteps": 7000})
+    job.write_progress(1000, 100)
+    StudyProgress([job]).show({0: job})
+    assert capsys.readouterr().err == "Training: 1,000 of 7,000 steps, after 0:00:00, 0:01:00 left\n"
 
 
 def test_units():

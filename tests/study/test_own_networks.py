@@ -8,17 +8,12 @@ import yaml
 from stable_baselines3 import PPO
 
 from sb3_attention.study.running import prepare
-from tests.commands import ROOT, cli, refusal
-from tests.study.helpers import Trial
+from tests.commands import refusal
+from tests.study.helpers import SmallStudy
 from tests.zoo import nets
 
 # What version 0.1.0 recorded for the study in the test below.
 RELEASED_SETTINGS = {"n_envs": 1, "n_timesteps": 64, "policy": "tests.zoo.nets.Plain", "policy_kwargs": {"net_arch": [4]}}
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def written(policies):
@@ -51,13 +46,12 @@ def test_wrong_names(policies, message):
 
 
 @pytest.mark.slow
-def test_an_extractor_is_resumed_and_reported(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    Trial(tmp_path, {100: "crash"})
-    command = ["study", "s.yml", "--policies", "tests.zoo.nets:Wide", "--checkpoint-every", 0]
-    assert "simulator broke" in refusal(*command)
-    cli(*command)
-    assert "Resumed Wide" in capsys.readouterr().out
+def test_an_extractor_is_resumed_and_reported():
+    study = SmallStudy({100: "stop"}, policies="tests.zoo.nets:Wide")
+    study.train()
+    study.train()
+    study.command()
+    assert study.starts() == [0, 120]
     model = PPO.load("logs/s/Wide/ppo/CartPole-v1_1/CartPole-v1.zip")
     assert type(model.policy.features_extractor) is nets.Wide and model.num_timesteps == 300
     assert pd.read_csv("logs/s/report/runs.csv")[["label", "policy"]].values.tolist() == [["Wide", "tests.zoo.nets.Wide"]]

@@ -7,7 +7,7 @@ import yaml
 
 from sb3_attention.hyperparams_path import CONFS
 from sb3_attention.report import read_runs
-from sb3_attention.study.manager import manager_for
+from sb3_attention.study.description import describe_job, settings_of
 from sb3_attention.study.results import write_results
 from sb3_attention.study.running import prepare
 from tests.report.logs import write_run
@@ -21,13 +21,8 @@ FIRST_SETTINGS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def jobs_of(study, *policies, seed=0):
-    return prepare(study, Path("logs"), envs=["Pong"], policies=policies, seeds=[seed], check=False).jobs
+    return prepare(study, Path("logs"), envs=["Pong"], policies=list(policies), seeds=[seed], check=False).jobs
 
 
 def begun(conf, game="Pong", policy="asf", **record):
@@ -51,7 +46,7 @@ def test_a_study_that_began_under_the_first_settings_goes_on_under_them(seed):
     begun("/an/old/install/hyperparams/asf.yml", settings=FIRST_SETTINGS)
     (job,) = jobs_of("asf-atari", "asf", seed=seed)
     job.check_unchanged()
-    assert job.settings == FIRST_SETTINGS == manager_for(job).requested_settings()
+    assert job.settings == FIRST_SETTINGS == settings_of(describe_job(job))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """A study trains what was asked for, and goes on with what it began. These runs train in this process."""
 
 import sys
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +11,14 @@ from stable_baselines3 import DQN, PPO
 
 from sb3_attention.errors import InputError
 from sb3_attention.study.running import prepare
-from sb3_attention.study.training import train
+from tests.study.helpers import trained
 
 TINY = {"n_envs": 2, "n_steps": 8, "batch_size": 16, "n_epochs": 1}
 
 
 @pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def imports_from_the_folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "orig_argv", [])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
 
@@ -35,13 +32,6 @@ def prepared(**keys):
     }
     Path("s.yml").write_text(yaml.safe_dump(study | keys))
     return prepare("s.yml")
-
-
-def trained(jobs):
-    for job in jobs:
-        job.folder.mkdir(parents=True, exist_ok=True)
-        train(job, threading.Event())
-    return jobs
 
 
 def test_no_two_runs_share_an_environments_stream(monkeypatch):
@@ -91,10 +81,10 @@ hyperparams = {{"default": dict(policy="MlpPolicy", n_timesteps=64, callback=Tim
 """
 
 
-def with_conf(source, **keys):
+def with_conf(source, conf="reward_conf", **keys):
     sys.modules.pop("reward_conf", None)
     Path("reward_conf.py").write_text(source)
-    return prepared(conf="reward_conf", **keys)
+    return prepared(conf=conf, **keys)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +110,26 @@ def test_a_change_within_a_python_object_is_refused(function, old, new):
     for seeds in ([0, 1], [1]):
         with pytest.raises(InputError, match="other settings"):
             with_conf(source.replace(old, new), seeds=seeds)
+
+
+def test_a_conf_that_is_given_by_its_path_is_compared_too():
+    source = CONF.format("lambda r: SCALE * r")
+    (job,) = with_conf(source, "reward_conf.py").jobs
+    job.folder.mkdir(parents=True)
+    job.update_record(state="finished", settings=job.settings)
+    with pytest.raises(InputError, match="other settings"):
+        with_conf(source.replace("SCALE * r", "-SCALE * r"), "reward_conf.py")
+    # An earlier record of such a file lacks the source.
+    earlier = [{"gymnasium.wrappers.TransformReward": {"func": {"object": "<lambda>", "uses": {"SCALE": 1}}}}]
+    job.update_record(settings=job.settings | {"env_wrapper": earlier})
+    assert with_conf(source, "reward_conf.py").todo == []
+
+
+def test_training_keeps_freed_memory(monkeypatch):
+    calls = []
+    monkeypatch.setattr("sb3_attention.zoo.manager.keep_freed_memory", lambda: calls.append(1))
+    trained(prepared(n_timesteps=16).jobs)
+    assert calls == [1]
 
 
 def test_a_record_that_has_only_the_objects_names_still_fits():

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.commands import child_env
-from tests.study.helpers import Trial, wait_for
+from tests.study.helpers import SmallStudy, wait_for
 
 pytestmark = [
     pytest.mark.slow,
@@ -84,14 +84,15 @@ def cluster():
 
 
 @pytest.fixture
-def slurm(cluster):
+def slurm(cluster, monkeypatch):
+    """Runs one of Slurm's commands. This process reaches the cluster too."""
+    monkeypatch.setenv("SLURM_CONF", cluster["SLURM_CONF"])
     return lambda *command: subprocess.run(command, env=cluster, capture_output=True, text=True, check=True).stdout
 
 
-def test_a_run_goes_on_after_preemption_and_not_after_scancel(tmp_path, cluster, slurm):
-    trial = Trial(tmp_path, {100: "wait", 200: "wait"})
-    trial.env = cluster
-    trial.run("--slurm", "cpus=1")
+def test_a_run_goes_on_after_preemption_and_not_after_scancel(tmp_path, slurm):
+    study = SmallStudy({100: "wait", 200: "wait"})
+    study.command("--slurm", "cpus=1")
     wait_for((tmp_path / "waiting").exists)
     job = slurm("squeue", "--noheader", "--format=%i").strip()
     slurm("sbatch", "--partition=urgent", "--output=/dev/null", "--wrap=sleep 600")
@@ -99,11 +100,11 @@ def test_a_run_goes_on_after_preemption_and_not_after_scancel(tmp_path, cluster,
     time.sleep(1)
     (tmp_path / "waiting").unlink()
     wait_for(lambda: "RUNNING" in slurm("squeue", "--partition=urgent", "--format=%T"), 60)
-    assert trial.record()["saved_steps"] == 120 and job in slurm("squeue", "--format=%i")
+    assert study.record()["saved_steps"] == 120 and job in slurm("squeue", "--format=%i")
 
     # As newer releases of Slurm do after five requeues.
     slurm("scontrol", "hold", job)
-    assert f"scontrol release {job}" in trial.run("--status").stdout
+    assert f"scontrol release {job}" in study.command("--status")
     slurm("scontrol", "release", job)
     slurm("scancel", "--partition=urgent")
     wait_for((tmp_path / "waiting").exists)
@@ -111,29 +112,28 @@ def test_a_run_goes_on_after_preemption_and_not_after_scancel(tmp_path, cluster,
     time.sleep(1)
     (tmp_path / "waiting").unlink()
     wait_for(lambda: not slurm("squeue", "--noheader"), 60)
-    assert trial.record()["saved_steps"] == 210 and "submit it again" in trial.run("--status").stdout
+    assert study.record()["saved_steps"] == 210 and "submit it again" in study.command("--status")
 
 
-def test_a_study_with_a_requeue(tmp_path, cluster, slurm):
-    trial = Trial(tmp_path, {100: "wait"}, seeds=[0, 1])
-    trial.env = cluster
-    assert "Invalid partition" in trial.run("--slurm", "partition=none", check=False).stderr
+def test_a_study_with_a_requeue(tmp_path, slurm):
+    study = SmallStudy({100: "wait"}, seeds=[0, 1])
+    study.command("--slurm", "partition=none", ends_with="Invalid partition")
     flags = ["--slurm", "partition=main", "time=0:30:00", "cpus=1", "comment=it's $HOME"]
-    assert "Submitted 2 run(s)" in trial.run(*flags).stdout
+    assert "Submitted 2 run(s)" in study.command(*flags)
     wait_for((tmp_path / "waiting").exists)
-    assert "Submitted 0 run(s); 2 were already" in trial.run(*flags).stdout
-    assert "queued as Slurm job" in trial.run("--status").stdout
+    assert "Submitted 0 run(s); 2 were already" in study.command(*flags)
+    assert "queued as Slurm job" in study.command("--status")
 
     # The signal that Slurm sends before the time limit.
     first = slurm("squeue", "--noheader", "--states=R", "--format=%i").strip()
     # srun's own variable, which Slurm 22.05 needs.
-    assert b"SRUN_CPUS_PER_TASK=1\0" in Path(f"/proc/{trial.trace()[-1]['pid']}/environ").read_bytes()
+    assert b"SRUN_CPUS_PER_TASK=1\0" in Path(f"/proc/{study.trace()[-1]['pid']}/environ").read_bytes()
     assert "it's $HOME" in slurm("scontrol", "show", "job", first)
     slurm("scancel", "--signal=USR2", first)
     time.sleep(1)
     (tmp_path / "waiting").unlink()
     wait_for(lambda: not slurm("squeue", "--noheader"), 240)
 
-    assert [segment["from_step"] for segment in trial.record(1)["segments"]] == [0, 120]
-    assert [trial.record(number)["saved_steps"] for number in (1, 2)] == [300, 300]
+    assert study.starts() == [0, 120]
+    assert [study.record(number)["saved_steps"] for number in (1, 2)] == [300, 300]
     assert "2 run(s) of 1 method(s)" in (tmp_path / "logs/s/report/report.md").read_text()

@@ -8,15 +8,11 @@ import pytest
 import submitit
 
 from sb3_attention.study import checkpoint, slurm
-from sb3_attention.study.local import Pool, share
+from sb3_attention.study.job import Job
+from sb3_attention.study.local import Pool, worker_env
 from sb3_attention.study.plan import plan
 from sb3_attention.study.spec import STUDIES, load_study
 from tests.commands import cli, python, refusal
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def written(text, encoding="utf-8"):
@@ -29,7 +25,7 @@ def written(text, encoding="utf-8"):
     [("asf-atari", 522, 20e6), ("self-attention-atari", 210, 40e6), ("asf-lunarlander", 15, 1e6), ("quick", 6, 20480)],
 )
 def test_the_shipped_studies(name, runs, steps):
-    jobs = plan(load_study(STUDIES[name]), Path("logs"), try_out=False)
+    jobs = plan(load_study(STUDIES[name]), Path("logs"), build_models=False)
     assert len({job.folder for job in jobs}) == runs and {job.end for job in jobs} == {steps}
 
 
@@ -50,8 +46,8 @@ hyperparams: {ent_coef: 0.02}
     ],
 )
 def test_files_as_people_type_them(text, encoding):
-    assert plan(load_study(written(text, encoding)), Path(), try_out=False) == plan(
-        load_study(written(CLEAN)), Path(), try_out=False
+    assert plan(load_study(written(text, encoding)), Path(), build_models=False) == plan(
+        load_study(written(CLEAN)), Path(), build_models=False
     )
 
 
@@ -96,26 +92,26 @@ def test_a_label_from_a_mac_or_a_web_page():
 
 
 def test_numbers_keep_the_type_that_their_use_needs():
-    study = load_study(
-        written("{policies: asf, envs: a, hyperparams: {batch_size: 1e2, gamma: '0.9'}, zoo_args: [--eval-freq, 1e4]}")
-    )
-    assert repr((study.hyperparams, study.zoo_args)) == "({'batch_size': 100, 'gamma': 0.9}, ['--eval-freq', '10000'])"
+    text = "{policies: asf, envs: CartPole-v1, hyperparams: {batch_size: 1e2, gamma: '0.9'}, zoo_args: [--eval-freq, 1e4]}"
+    (job,) = plan(load_study(written(text)), Path(), build_models=False)
+    assert repr((job.settings["batch_size"], job.settings["gamma"], job.argv[:2])) == "(100, 0.9, ['--eval-freq', '10000'])"
 
 
 def test_a_damaged_checkpoint_costs_nothing_else():
     for name in ("checkpoint.zip", "best_model.zip"):
         Path(name).write_text("PK")
     with pytest.raises(ValueError, match=r"checkpoint\.zip is damaged"):
-        checkpoint.roll_back(Path("checkpoint.zip"), Path("CartPole-v1"))
+        checkpoint.roll_back(Job("asf", "CartPole-v1", 0, Path(), [], {}, {}))
     assert Path("best_model.zip").exists()
 
 
+@pytest.mark.slow
 def test_flags_narrow_a_dry_run(capsys):
     cli("study", "asf-atari", "--envs", "Pong", "Alien", "--policies", "ASF", "--seeds", 4, "-n", "1e5", "--dry-run")
     out = capsys.readouterr().out
     # Twelve bytes for each of 5.2 million parameters, twice.
     assert "2 run(s), 200,000 steps in all. Still to finish: 2, needing about 12" in out
-    assert "logs/asf-atari/asf/ppo/AlienNoFrameskip-v4_5" in out
+    assert "logs/asf-atari/asf/ppo/AlienNoFrameskip-v4_5" in out and out.count("asf on Atari: ") == 1
     assert list(Path().iterdir()) == []
 
 
@@ -123,18 +119,21 @@ def test_threads_and_gpus_are_shared_out(monkeypatch):
     monkeypatch.setattr("torch.get_num_threads", lambda: 8)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
-    shares = [share(slot, 3) for slot in range(3)]
+    shares = [worker_env(slot, 3) for slot in range(3)]
     assert [(env["OMP_NUM_THREADS"], env["CUDA_VISIBLE_DEVICES"]) for env in shares] == [("2", "5"), ("2", "7"), ("2", "5")]
 
 
+@pytest.mark.slow
 def test_a_worker_gets_its_threads_whatever_is_set(monkeypatch):
     monkeypatch.setattr("torch.get_num_threads", lambda: 2)
     monkeypatch.setenv("MKL_NUM_THREADS", "2")
-    assert python("-c", "import torch; print(torch.get_num_threads())", env=share(0, 2)).stdout == "1\n"
+    assert python("-c", "import torch; print(torch.get_num_threads())", env=worker_env(0, 2)).stdout == "1\n"
 
 
 def test_a_named_device_keeps_its_meaning(monkeypatch):
-    (job,) = plan(load_study(written("{policies: asf, envs: CartPole-v1, zoo_args: --device cuda:1}")), Path(), try_out=False)
+    (job,) = plan(
+        load_study(written("{policies: asf, envs: CartPole-v1, zoo_args: --device cuda:1}")), Path(), build_models=False
+    )
     seen = []
 
     def start(*_, env, **__):

@@ -11,15 +11,12 @@ from torch import nn
 
 import tests.envs  # noqa: F401
 from sb3_attention import ASFPolicy
-from sb3_attention.study.manager import manager_for
+from sb3_attention.study.description import describe_job
 from sb3_attention.study.plan import plan
 from sb3_attention.study.spec import load_study
+from sb3_attention.zoo.manager import set_up
+from sb3_attention.zoo.trial import try_out
 from tests.commands import cli, refusal
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def study(line, where="study", head="policies: asf\nenvs: CartPole-v1"):
@@ -33,8 +30,8 @@ def study(line, where="study", head="policies: asf\nenvs: CartPole-v1"):
 
 
 def model_of(path):
-    (job,) = plan(load_study(path), Path("logs"))
-    return manager_for(job).setup_experiment()[0]
+    (job,) = plan(load_study(path), Path("logs"), build_models=False)
+    return set_up(try_out(describe_job(job)).run).model
 
 
 @pytest.mark.parametrize("where", ["study", "conf"])

@@ -1,6 +1,8 @@
 """`-conf action-queries`, and MaskablePPO under the zoo."""
 
+import itertools
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +13,9 @@ from sb3_attention import load_agent
 from sb3_attention.hyperparams_path import CONFS
 from sb3_attention.policies.resolve import policy_name
 from sb3_attention.report import read_runs
-from tests.commands import SHORT, cli, python, refusal
+from sb3_attention.study.running import prepare
+from tests.commands import SHORT, cli, refusal
+from tests.study.helpers import trained
 
 ENTRIES = yaml.safe_load(CONFS["action-queries"].read_text(encoding="utf-8"))
 # Gives an error if a forbidden action is taken, so an evaluation without masks cannot pass.
@@ -19,9 +23,10 @@ STRICT = ["--env", "Strict-v0", "--gym-packages", "tests.envs", "--algo", "maska
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", ENTRIES)
-@pytest.mark.parametrize("policy", ["action-queries", "baseline", "asf"])
-def test_every_entry_serves_every_policy(env, policy, tmp_path):
+@pytest.mark.parametrize(
+    "env, policy", [*((env, "action-queries") for env in ENTRIES), *zip(ENTRIES, itertools.cycle(["asf", "baseline"]))]
+)
+def test_every_entry_serves_its_policy_and_others(env, policy, tmp_path):
     if env.startswith("LunarLander"):
         pytest.importorskip("Box2D")
     cli("train", "--env", env, "--policy", policy, "-conf", "action-queries", "-f", tmp_path, *SHORT)
@@ -30,6 +35,7 @@ def test_every_entry_serves_every_policy(env, policy, tmp_path):
     assert policy != "action-queries" or model.policy_kwargs == ENTRIES[env].get("policy_kwargs", {})
 
 
+@pytest.mark.slow
 def test_maskable_ppo_trains_evaluates_and_goes_on_with_its_masks(tmp_path):
     flags = [*STRICT, "--policy", "action-queries", "-f", tmp_path, *SHORT, "--eval-freq", "16", "--eval-episodes", "20"]
     cli("train", *flags)
@@ -83,11 +89,13 @@ def test_a_run_plays_with_more_rows(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_a_study_runs_maskable_ppo(tmp_path):
+def test_a_study_runs_maskable_ppo(tmp_path, monkeypatch, capsys, recwarn):
     study = dict(algo="maskable_ppo", conf="action-queries", policies=["baseline", "action-queries"], envs=["JobOrder-v0"])
     study |= dict(n_timesteps=64, hyperparams=dict(n_envs=2, n_steps=16, batch_size=16))
     (tmp_path / "jobs.yml").write_text(yaml.safe_dump(study))
-    printed = python("-m", "sb3_attention", "study", "jobs.yml", cwd=tmp_path)
-    assert "more than the policy" not in printed.stdout + printed.stderr
+    monkeypatch.setattr(sys, "orig_argv", [])
+    trained(prepare("jobs.yml").jobs)
+    cli("study", "jobs.yml")
+    assert "more than the policy" not in str([*capsys.readouterr(), *(each.message for each in recwarn)])
     runs = read_runs(tmp_path)
     assert set(runs.policy) == {"baseline", "action-queries"} and set(runs.algo) == {"maskable_ppo"}

@@ -54,6 +54,7 @@ def script(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("stacks_first", [True, False])
 @pytest.mark.parametrize("name", ["my_poles:Pole-v0", "my_poles:Pole"])
+@pytest.mark.slow
 def test_a_lone_zip_plays_as_its_script_does(script, stacks_first, name, capsys):
     def make():
         return make_vec_env(

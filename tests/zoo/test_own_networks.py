@@ -1,6 +1,6 @@
 """A user's policy class or extractor, by its dotted name."""
 
-import json
+import copy
 import sys
 from pathlib import Path
 
@@ -14,8 +14,10 @@ from stable_baselines3.common.torch_layers import NatureCNN
 
 from sb3_attention import SelfAttentionCNN
 from sb3_attention.report import read_runs
-from sb3_attention.zoo.manager import PolicyManager
-from sb3_attention.zoo.train import make_manager
+from sb3_attention.zoo.flags import parse_flags
+from sb3_attention.zoo.manager import set_up
+from sb3_attention.zoo.run import describe_run
+from sb3_attention.zoo.trial import try_out
 from tests.commands import SHORT, cli, python, refusal
 from tests.zoo import nets
 from tests.zoo.test_train import record
@@ -187,12 +189,20 @@ def test_the_advice_on_channels_works(capsys):
     assert capsys.readouterr().out.count("CBAM seems to take the image's 40 rows for channels") == 1
 
 
-def test_the_seam_leaves_the_zoo_as_it_was():
+def test_a_run_leaves_the_zoo_and_its_own_description_as_they_were():
     before = dict(vars(rl_zoo3.train))
-    manager = make_manager(["--algo", "dqn", "--policy", "asf", "-n", "7"], PolicyManager)
-    assert (manager.algo, manager.n_timesteps, manager.save_path) == ("dqn", 7, "logs/asf/dqn/CartPole-v1_1")
+    flags = parse_flags(
+        ["--algo", "a2c", "--policy", "asf", "-n", "7", "-params", "gamma:0.5", "normalize:dict(norm_obs=False)"]
+    )
+    run = try_out(describe_run(flags)).run
+    described = copy.deepcopy(run)
+    assert list(Path().iterdir()) == []
+    manager = set_up(run)
+    assert (manager.algo, manager.n_timesteps, manager.save_path) == ("a2c", 7, "logs/asf/a2c/CartPole-v1_1")
+    # As the stock zoo records it, so that the runs compare.
+    assert record(manager.save_path, "config")["normalize"] == {"norm_obs": False, "gamma": 0.5}
     refusal("train", "--policy", "nope")
-    assert vars(rl_zoo3.train) == before and list(Path().iterdir()) == []
+    assert vars(rl_zoo3.train) == before and run == described
 
 
 @pytest.mark.slow
@@ -211,10 +221,3 @@ def test_the_stock_enjoy_plays_a_network_from_the_current_folder():
     Path("my_nets.py").write_text(MODULE)
     cli("train", "--policy", "my_nets:Mine", *QUICK)
     assert "Episode Reward" in python("-m", "rl_zoo3.enjoy", "-f", "logs/Mine", "--no-render", "-n", 600).stdout
-
-
-@pytest.mark.slow
-def test_bench_gives_a_class_its_own_row(capsys):
-    Path("my_nets.py").write_text(MODULE)
-    cli("bench", "--env", "CartPole-v1", "--policies", "my_nets:Mine", "--repeats", 1, "--json", *QUICK[6:])
-    assert [row["policy"] for row in json.loads(capsys.readouterr().out)["results"]] == ["stock", "baseline", "Mine"]

@@ -40,6 +40,7 @@ def conf(env, **entry):
 @pytest.mark.parametrize(
     "kwargs", [{"gate_activation": "sigmoid", "ortho_init": False}, "dict(gate_activation='sigmoid', ortho_init=False)"]
 )
+@pytest.mark.slow
 def test_trials_keep_the_files_options_and_sample_the_others(trials, kwargs):
     cli("train", "--policy", "asf", *conf("CartPole-v1", policy_kwargs=kwargs), *SEARCH, "--n-trials", 5)
     policies = [model.policy for model in trials]
@@ -101,6 +102,7 @@ def test_a_search_without_policy_keeps_the_files_network(trials):
     assert policy_name(trials[0].policy) == "san"
 
 
+@pytest.mark.slow
 def test_a_finished_search_gives_its_best_again(trials):
     for _ in range(2):
         cli("train", "--policy", "asf", *SEARCH, *STORAGE, "--max-total-trials", 2)

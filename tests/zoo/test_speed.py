@@ -9,7 +9,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import load_results
 
 from sb3_attention import ASFPolicy, DeviceRolloutBuffer
-from sb3_attention.bench import _verified
+from sb3_attention.bench import _check_against_plain
 from sb3_attention.policies.trained.verifying import errors_of
 from sb3_attention.report import read_runs
 from sb3_attention.runs.records import without_graphs
@@ -49,6 +49,7 @@ def test_a_native_run_is_an_ordinary_run(monkeypatch):
     enjoy()
 
 
+@pytest.mark.slow
 def test_fast_leaves_a_stock_model_in_float32(monkeypatch):
     monkeypatch.setattr("sb3_attention.zoo.speed.cpu_has_bf16", lambda: True)
     cli("train", "--env", "Quadrants-v0", *SHORT, "policy:'CnnPolicy'")
@@ -124,29 +125,14 @@ def test_refusals(flags, message):
 
 @pytest.mark.slow
 def test_bench(capsys):
-    cli(
-        "bench",
-        "--policies",
-        "ASF",
-        "--native-env",
-        "--repeats",
-        1,
-        "--json",
-        "-params",
-        "n_envs:2",
-        "n_steps:8",
-        "batch_size:8",
-    )
-    stock, baseline, asf = json.loads(capsys.readouterr().out)["results"]
-    assert [(row["policy"], row["native_env"]) for row in (stock, baseline, asf)] == [
-        ("stock", False),
-        ("baseline", True),
-        ("asf", True),
-    ]
-    assert asf["steps_per_second"] == pytest.approx(16 / (asf["rollout_seconds"] + asf["update_seconds"]))
-    assert asf["ratio"] == pytest.approx(asf["steps_per_second"] / stock["steps_per_second"])
-    assert stock["errors"] == {} and 0 < asf["errors"]["gradient"] < 1e-4 and asf["cuda_graphs"] == []
-    assert list(Path().iterdir()) == []
+    Path("my_nets.py").write_text("from tests.zoo import nets\n\nclass Mine(nets.CBAM):\n    pass\n")
+    cli("bench", "--policies", "my_nets:Mine", "BASELINE", "--native-env", "--repeats", 1, "--json", *SHORT[6:])
+    stock, ours, mine = rows = json.loads(capsys.readouterr().out)["results"]
+    assert [(row["policy"], row["native_env"]) for row in rows] == [("stock", False), ("baseline", True), ("Mine", True)]
+    assert ours["steps_per_second"] == pytest.approx(16 / (ours["rollout_seconds"] + ours["update_seconds"]))
+    assert ours["ratio"] == pytest.approx(ours["steps_per_second"] / stock["steps_per_second"])
+    assert stock["errors"] == mine["errors"] == {} and 0 < ours["errors"]["gradient"] < 1e-4 and ours["cuda_graphs"] == []
+    assert {path.name for path in Path().iterdir()} <= {"my_nets.py", "__pycache__"}
 
 
 @pytest.mark.parametrize(
@@ -173,9 +159,9 @@ def test_bench_notices_a_gate_without_gradients(monkeypatch):
     model = PPO(ASFPolicy, "CartPole-v1", n_steps=16, batch_size=16, seed=0)
     model.collect_rollouts(model.env, model._setup_learn(16)[1], model.rollout_buffer, 16)
     with pytest.raises(ValueError, match="gradient of one parameter"):
-        _verified(model, "asf")
+        _check_against_plain(model, "asf")
 
 
 @pytest.mark.slow
 def test_bench_passes_on_a_refusal():
-    assert "needs an image" in refusal("bench", "--env", "CartPole-v1", "--policies", "san")
+    assert "not CartPole-v1" in refusal("bench", "--env", "CartPole-v1", "--policies", "baseline", "--native-env")

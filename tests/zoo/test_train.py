@@ -10,6 +10,7 @@ import tests.envs  # noqa: F401
 from sb3_attention import SADNPolicy, StateAttentionPolicy, load_agent
 from sb3_attention.hyperparams_path import CONFS
 from sb3_attention.policies.resolve import policy_name
+from sb3_attention.zoo.manager import RunManager
 from tests.commands import SHORT, cli, needs_box2d, refusal
 
 PACMAN = "MsPacmanNoFrameskip-v4"
@@ -68,8 +69,6 @@ def test_continuing_needs_the_same_policy():
 @pytest.fixture
 def frames(monkeypatch):
     """In place of training, gets the frames of a step in the training and the evaluation environment."""
-    from sb3_attention.zoo.manager import PolicyManager
-
     frames = []
 
     def count_frames(manager, model):
@@ -82,23 +81,26 @@ def frames(monkeypatch):
         info = env.step([0] * env.num_envs)[3][0]
         return info.get("episode_frame_number") or env._state["episode_frame_number"][0]
 
-    monkeypatch.setattr(PolicyManager, "learn", count_frames)
+    monkeypatch.setattr(RunManager, "learn", count_frames)
     return frames
 
 
 @pytest.mark.parametrize("env", ["Pong-v4", "Pong-v0"])
+@pytest.mark.slow
 def test_older_ids_that_skip_step_four_frames(frames, env):
     cli("train", "--env", env, "--policy", "baseline", *SHORT, "--eval-freq", "100")
     assert frames == [4, 4] and record(f"logs/baseline/ppo/{env}_1", "args")["env_kwargs"] == {"frameskip": 1}
 
 
 @pytest.mark.parametrize("env, flags, expected", [("ALE/Pong-v5", [], 4), ("ALE/Pong-v5", ["--env-kwargs", "frameskip:1"], 1)])
+@pytest.mark.slow
 def test_a_native_step_is_as_long_as_in_evaluation(frames, env, flags, expected):
     wrapper = "env_wrapper:[{'stable_baselines3.common.atari_wrappers.AtariWrapper': {'frame_skip': 1}}]"
     cli("train", "--env", env, "--policy", "baseline", "--native-env", *flags, *SHORT, wrapper, "--eval-freq", "100")
     assert frames == [expected] * 2
 
 
+@pytest.mark.slow
 def test_evaluation_gets_the_hyperparameters_env_kwargs(frames):
     cli("train", "--env", PACMAN, "--policy", "baseline", *SHORT, "env_kwargs:dict(frameskip=2)", "--eval-freq", "100")
     assert frames == [8, 8]
@@ -111,6 +113,7 @@ def test_python_objects_in_env_kwargs_reach_the_environment(flags):
     assert (space.shape, space.dtype) == ((3, 4), "float64")
 
 
+@pytest.mark.slow
 def test_v5_ids_step_four_frames_in_training_evaluation_and_replay(frames, capsys):
     cli("train", "--env", "ALE/Pong-v5", "--policy", "baseline", *SHORT, "--eval-freq", "100")
     assert frames == [4, 4] and "frameskip=1" in capsys.readouterr().out
@@ -148,6 +151,14 @@ def test_bad_input_is_refused_before_a_folder_is_made(flags, message):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.parametrize("flags, calls", [(["--policy", "baseline"], 1), ([], 0)])
+def test_only_a_run_with_a_policy_keeps_freed_memory(flags, calls, monkeypatch):
+    made = []
+    monkeypatch.setattr("sb3_attention.zoo.manager.keep_freed_memory", lambda: made.append(1))
+    cli("train", *flags, *SHORT, "n_epochs:1")
+    assert len(made) == calls
+
+
 def test_help_lists_the_zoos_flags_and_ours(capsys):
     with pytest.raises(SystemExit, match="0"):
         cli("train", "--help")
@@ -165,6 +176,7 @@ def test_help_lists_the_zoos_flags_and_ours(capsys):
         ("qrdqn", "CartPole-v1", "state-attention", ["train_freq:8"], lambda policy: policy.n_quantiles == 10),
     ],
 )
+@pytest.mark.slow
 def test_other_algorithms_keep_the_zoos_tuned_arguments(algo, env, name, params, check):
     cli("train", "--algo", algo, "--env", env, "--policy", name, "-n", 32, "--eval-freq", -1, "-params", *params)
     policy = load_agent(f"logs/{name}")[0].policy
