@@ -64,8 +64,9 @@ def _train_here(study: Prepared, slots: int) -> None:
     from sb3_attention.study.results import write_results
 
     _show_size(study)
-    with StudyProgress(study.todo) as progress:
-        pool = Pool(study.todo, slots, progress.say)
+    todo = study.todo
+    with StudyProgress(todo) as progress:
+        pool = Pool(todo, slots, progress.say)
         pool.run(progress.show)
     if pool.signals:
         print("Interrupted. The same command resumes the study.")

@@ -1,6 +1,7 @@
 """The zoo's experiment manager, for a run that is already described."""
 
 import contextlib
+import copy
 import functools
 import io
 import warnings
@@ -71,8 +72,7 @@ class RunManager(ExperimentManager):
         return None, saved_hyperparams
 
     def read_hyperparameters(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        # A copy, since the zoo and SB3 write to nested dictionaries.
-        hyperparams = merge_kwargs({}, self.run.hyperparams)
+        hyperparams = _writable(self.run.hyperparams)
         saved_hyperparams = OrderedDict(sorted(hyperparams.items()))
         print(f"Hyperparameters, from {self.run.conf} and the command line:")
         pprint(saved_hyperparams)
@@ -82,7 +82,7 @@ class RunManager(ExperimentManager):
         # The zoo cannot evaluate an extractor's name.
         hyperparams.pop("policy_kwargs", None)
         kwargs, *others = super()._preprocess_hyperparams(hyperparams)
-        return kwargs | merge_kwargs({}, self.run.model_kwargs), *others
+        return kwargs | _writable(self.run.model_kwargs), *others
 
     def create_envs(self, n_envs: int, eval_env: bool = False, no_log: bool = False) -> VecEnv:
         # Evaluation stays on the stock wrappers, so that its scores compare with any other run's.
@@ -130,6 +130,11 @@ class RunManager(ExperimentManager):
         # A stored search may have had all its trials already.
         best = studies.pop().best_params if studies else load_trial(self.run.flags, None)
         save_best(Path(self.save_path, "best.yml"), self.env_name.gym_id, with_trial(self.run.hyperparams, best, self.algo))
+
+
+def _writable(settings: dict[str, Any]) -> dict[str, Any]:
+    """A copy, down to the dictionaries that the zoo and SB3 write to: ``normalize`` and ``policy_kwargs``."""
+    return {key: copy.copy(value) if isinstance(value, dict) else value for key, value in settings.items()}
 
 
 def _restore_evaluations(callback: EvalCallback, path: Path) -> None:

@@ -91,24 +91,13 @@ def describe_run(
     :param policy_kwargs: Added to those of the hyperparameters.
     :param merge_nested: Whether a dictionary among them is added to its namesake, or replaces it.
     :param skip_frames_once: Whether to keep an Atari id from skipping frames under ``AtariWrapper``.
-        By default only a run that the stock zoo could make leaves that alone.
+        The default is to do so with a policy or the native environment.
     """
-    # Reports tell a run from its copies by the id.
-    policy, records = flags.policy, dict[str, Any](run_id=uuid.uuid4().hex)
-    if flags.trained_agent:
-        policy, records["parent"] = read_parent(flags)
-    elif policy is None and named_conf(flags.conf_file) == CONFS["action-queries"]:
-        # Its entries name the class for PPO, and MaskablePPO has another.
-        policy = "action-queries"
-    if policy is not None:
-        find_algorithm(flags.algo)
-    elif flags.precision == "bf16" or flags.cuda_graphs:
-        flag = "--cuda-graphs" if flags.cuda_graphs else "--precision bf16"
-        raise InputError(f"{flag} needs --policy NAME. For the stock network, that is baseline.")
+    policy, parent = _choose_policy(flags)
     conf = _find_conf(flags)
-    records["conf_file"] = flags.conf_file and conf
-    records["log_folder"] = flags.log_folder or (os.path.join("logs", short_name(policy)) if policy else "logs")
-
+    log_folder = flags.log_folder or (os.path.join("logs", short_name(policy)) if policy else "logs")
+    # Reports tell a run from its copies by the id.
+    records = {"run_id": uuid.uuid4().hex, "conf_file": flags.conf_file and conf, "log_folder": log_folder}
     with settings_errors(flags.env, conf, [*(flags.hyperparams or ()), *(["env_kwargs"] if flags.env_kwargs else [])]):
         typed = _with_flags(_for_policy(_read_entry(conf, flags.env), policy), flags)
         if policy_kwargs:
@@ -143,7 +132,7 @@ def describe_run(
             eval_env_kwargs=eval_env_kwargs,
             native_kwargs=native_kwargs,
             model_file=flags.trained_agent,
-            records=records,
+            records=records | ({"parent": parent} if parent else {}),
         )
 
 
@@ -165,6 +154,20 @@ def settings_errors(env: str, source: str, from_flags: Container[str] = ()) -> I
         raise InputError(
             f"Cannot train on {env} with the settings from {source} and the command line: {type(error).__name__}: {error}"
         ) from error
+
+
+def _choose_policy(flags: argparse.Namespace) -> tuple[str | None, dict[str, Any]]:
+    """The ``--policy`` that the flags give or imply, and the record of the run that ``-i`` continues."""
+    policy, parent = read_parent(flags) if flags.trained_agent else (flags.policy, {})
+    if policy is None and not parent and named_conf(flags.conf_file) == CONFS["action-queries"]:
+        # Its entries name the class for PPO, and MaskablePPO has another.
+        policy = "action-queries"
+    if policy is not None:
+        find_algorithm(flags.algo)
+    elif flags.precision == "bf16" or flags.cuda_graphs:
+        flag = "--cuda-graphs" if flags.cuda_graphs else "--precision bf16"
+        raise InputError(f"{flag} needs --policy NAME. For the stock network, that is baseline.")
+    return policy, parent
 
 
 def _find_conf(flags: argparse.Namespace) -> str:

@@ -13,7 +13,7 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.loading.models import ALGOS, MASKABLE, load_model
-from sb3_attention.policies.resolve import merge_kwargs, network_of, policy_name, resolve_policy, users_class
+from sb3_attention.policies.resolve import network_of, policy_name, resolve_policy, users_class
 from sb3_attention.policies.spaces import count_axes, parts_of
 from sb3_attention.policies.torsos.axes import settled_layout
 from sb3_attention.registry import NETWORKS, is_dotted
@@ -88,7 +88,7 @@ def _with_speed_settings(run: Run, model: BaseAlgorithm) -> Run:
 def _build(run: Run, env: VecEnv, kwargs: dict[str, Any]) -> BaseAlgorithm:
     algorithm = ALGOS[run.flags.algo]
     # A copy, since SB3 writes to policy_kwargs.
-    kwargs = kwargs | merge_kwargs({}, run.model_kwargs)
+    kwargs = kwargs | run.model_kwargs | {"policy_kwargs": dict(run.model_kwargs["policy_kwargs"])}
     if issubclass(algorithm, OffPolicyAlgorithm):
         kwargs["buffer_size"] = 16
     try:

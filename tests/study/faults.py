@@ -12,12 +12,14 @@ from pathlib import Path
 import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 
+from sb3_attention.files import write_text
+
 # What a job that trains in the tests' own process watches in place of signals.
 STOP = threading.Event()
 
 
 class Faults(BaseCallback):
-    """`folder/faults.json` maps a step to a fault. `folder/trace` gets a line for each rollout."""
+    """`folder/faults.json` maps a step, or "STEP of seed N", to a fault. `folder/trace` gets a line for each rollout."""
 
     def __init__(self, folder):
         super().__init__()
@@ -46,8 +48,10 @@ class Faults(BaseCallback):
     def _on_step(self):
         path = self.folder / "faults.json"
         faults = json.loads(path.read_text()) if path.exists() else {}
-        if fault := faults.pop(str(self.num_timesteps), None):
-            path.write_text(json.dumps(faults))
+        if fault := faults.pop(str(self.num_timesteps), None) or faults.pop(
+            f"{self.num_timesteps} of seed {self.model.seed}", None
+        ):
+            write_text(path, json.dumps(faults))
             getattr(self, fault)()
         return True
 

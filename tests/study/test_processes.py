@@ -55,13 +55,15 @@ def test_every_kind_of_death_then_the_planned_end():
 
 def test_failures_additions_and_changes():
     mine = {"label": "mine", "policy": "sb3_attention.ASFPolicy", "policy_kwargs": {"net_arch": [4]}}
-    study = SmallStudy({10: "crash"}, {**PPO, "policy_kwargs": "dict(activation_fn=nn.ELU)"}, policies=mine, seeds=[0, 1])
-    assert "Finished mine" in study.command(ends_with="the [red]simulator broke")
+    hyperparams = {**PPO, "policy_kwargs": "dict(activation_fn=nn.ELU)"}
+    study = SmallStudy({"10 of seed 0": "crash"}, hyperparams, policies=mine, seeds=[0, 1])
+    out = study.command("--jobs", 2, ends_with="the [red]simulator broke")
+    assert [line.split()[0] for line in out.splitlines()[1:3]] == ["Started"] * 2 and "Finished mine" in out
     status = study.command("--status", ends_with="1 run(s) failed")
     assert "1 failed, 1 finished" in status and "_1/train.log" in status
 
-    out = study.command("--seeds", 0, 1, 2, "--jobs", 2)
-    assert out.count("Started") == 2 and "3 run(s) of 1 method(s)" in out and Path("logs/s/report/report.html").exists()
+    assert [job.seed for job in study.train(seeds=[0, 1, 2])] == [0, 2]
+    assert "3 run(s) of 1 method(s)" in study.command() and Path("logs/s/report/report.html").exists()
     policy = load_agent(study.run_folder())[0].policy
     assert (policy.net_arch, policy.activation_fn.__name__) == ([4], "ELU")
 
@@ -82,8 +84,10 @@ def test_two_commands_never_train_one_run():
     with subprocess.Popen(command, env=child_env(), stdout=subprocess.PIPE, text=True) as first:
         wait_for(Path("waiting").exists)
         assert "1 running, 1 waiting" in study.command("--status")
+        study.train(seeds=[1])
         out = study.command()
         assert "Skipped asf on CartPole-v1, seed 0" in out and "1 run(s) are not finished yet" in out
         Path("waiting").unlink()
-        assert "2 run(s) of 1 method(s)" in first.communicate()[0]
+        out = first.communicate()[0]
+    assert "seed 1: another command has trained it" in out and "2 run(s) of 1 method(s)" in out
     assert len(study.trace()) == 20

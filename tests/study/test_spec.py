@@ -105,13 +105,13 @@ def test_a_damaged_checkpoint_costs_nothing_else():
     assert Path("best_model.zip").exists()
 
 
-@pytest.mark.slow
-def test_flags_narrow_a_dry_run(capsys):
+def test_flags_narrow_a_dry_run(monkeypatch, capsys):
+    monkeypatch.setattr("sb3_attention.study.estimate.measure_speed", lambda *_: 100)
     cli("study", "asf-atari", "--envs", "Pong", "Alien", "--policies", "ASF", "--seeds", 4, "-n", "1e5", "--dry-run")
     out = capsys.readouterr().out
     # Twelve bytes for each of 5.2 million parameters, twice.
     assert "2 run(s), 200,000 steps in all. Still to finish: 2, needing about 12" in out
-    assert "logs/asf-atari/asf/ppo/AlienNoFrameskip-v4_5" in out and out.count("asf on Atari: ") == 1
+    assert "logs/asf-atari/asf/ppo/AlienNoFrameskip-v4_5" in out and out.count("asf on Atari: 100 steps") == 1
     assert list(Path().iterdir()) == []
 
 

@@ -29,9 +29,10 @@ STRICT = ["--env", "Strict-v0", "--gym-packages", "tests.envs", "--algo", "maska
 def test_every_entry_serves_its_policy_and_others(env, policy, tmp_path):
     if env.startswith("LunarLander"):
         pytest.importorskip("Box2D")
-    cli("train", "--env", env, "--policy", policy, "-conf", "action-queries", "-f", tmp_path, *SHORT)
+    one_update = ["-n", 2, "--eval-freq", -1, "-params", "n_envs:1", "n_steps:2", "batch_size:2", "n_epochs:1"]
+    cli("train", "--env", env, "--policy", policy, "-conf", "action-queries", "-f", tmp_path, *one_update)
     model = load_agent(tmp_path, render=False)[0]
-    assert policy_name(model.policy) == policy and model.num_timesteps == 32
+    assert policy_name(model.policy) == policy and model.num_timesteps == 2
     assert policy != "action-queries" or model.policy_kwargs == ENTRIES[env].get("policy_kwargs", {})
 
 
@@ -46,19 +47,8 @@ def test_maskable_ppo_trains_evaluates_and_goes_on_with_its_masks(tmp_path):
 
 
 @pytest.mark.slow
-def test_maskable_ppo_is_searched_with_its_masks(tmp_path):
-    search = [
-        "-optimize",
-        "--n-trials",
-        "1",
-        "--n-evaluations",
-        "1",
-        "--eval-episodes",
-        "20",
-        "--no-optim-plots",
-        "--seed",
-        "0",
-    ]
+def test_maskable_ppo_is_searched_with_its_masks(short_trials, tmp_path):
+    search = ["-optimize", "--n-trials", 1, "--n-evaluations", 1, "--eval-episodes", 20, "--no-optim-plots", "--seed", 0]
     cli("train", *STRICT, "--policy", "action-queries", "-f", tmp_path, "-n", "16", *search, "-params", "n_envs:1")
     assert "n_heads" in next(tmp_path.rglob("best.yml")).read_text()
 

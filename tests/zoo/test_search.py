@@ -116,7 +116,7 @@ def test_a_trial_needs_its_storage():
 
 
 @pytest.mark.slow
-def test_a_real_search(capsys):
+def test_a_real_search(short_trials, capsys):
     flags = ["--n-trials", 2, "--optimization-log-path", "trials", "-params", "n_envs:1"]
     cli("train", "--algo", "a2c", "--policy", "asf", *SEARCH, *flags)
     assert policy_name(load_agent("trials/trial_0/best_model.zip", "CartPole-v1")[0].policy) == "asf"

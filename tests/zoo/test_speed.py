@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import pkgutil
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import load_results
 
 from sb3_attention import ASFPolicy, DeviceRolloutBuffer
-from sb3_attention.bench import _check_against_plain
+from sb3_attention.bench import _check_against_plain, _contend, _receive
 from sb3_attention.policies.trained.verifying import errors_of
 from sb3_attention.report import read_runs
 from sb3_attention.runs.records import without_graphs
@@ -41,7 +42,7 @@ def test_fast_is_resolved_printed_and_recorded(env, has_bf16, flags, expected, m
 @pytest.mark.slow
 def test_a_native_run_is_an_ordinary_run(monkeypatch):
     flags = ["--seed", 2**32 - 2, "-n", 512, "--eval-freq", 500, "--eval-episodes", 1, "-params", "n_envs:1", "batch_size:128"]
-    cli("train", "--env", "ALE/Breakout-v5", "--policy", "asf", "--native-env", *flags)
+    cli("train", "--env", "ALE/Breakout-v5", "--policy", "asf", "--native-env", *flags, "n_epochs:1")
     episodes = load_results("logs/asf/ppo/ALE-Breakout-v5_1")
     assert 1000 < episodes.l.sum() <= 4 * 512 + 30 * len(episodes)
     assert Path("logs/asf/ppo/ALE-Breakout-v5_1/evaluations.npz").exists()
@@ -162,6 +163,11 @@ def test_bench_notices_a_gate_without_gradients(monkeypatch):
         _check_against_plain(model, "asf")
 
 
-@pytest.mark.slow
 def test_bench_passes_on_a_refusal():
-    assert "not CartPole-v1" in refusal("bench", "--env", "CartPole-v1", "--policies", "baseline", "--native-env")
+    ours, theirs = multiprocessing.Pipe()
+    _contend(["--policy", "san"], theirs)
+    with pytest.raises(ValueError, match="needs an image"):
+        _receive(ours, "san")
+    theirs.close()
+    with pytest.raises(ValueError, match="trains san has ended"):
+        _receive(ours, "san")
