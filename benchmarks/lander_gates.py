@@ -10,7 +10,7 @@ from sb3_attention.explain import attention
 from sb3_attention.explain.names import action_names, input_names
 from sb3_attention.explain.play import playing
 from sb3_attention.explain.probe import PolicyInput, Probe
-from sb3_attention.zoo.agent import locate
+from sb3_attention.loading.agent import locate
 
 EPISODES = 20
 # What the paper says that each action attends to.

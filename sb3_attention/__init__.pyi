@@ -2,6 +2,7 @@
 from .envs.native import NativeAtariVecEnv as NativeAtariVecEnv
 from .explain.callback import AttentionCallback as AttentionCallback
 from .hardware import keep_freed_memory as keep_freed_memory
+from .loading.agent import load_agent as load_agent
 from .policies.gpu.buffers import DeviceDictRolloutBuffer as DeviceDictRolloutBuffer
 from .policies.gpu.buffers import DeviceRolloutBuffer as DeviceRolloutBuffer
 from .policies.heads.gates import ASFPolicy as ASFPolicy
@@ -44,6 +45,5 @@ from .policies.trained.export import ExportablePolicy as ExportablePolicy
 from .policies.trained.export import export_onnx as export_onnx
 from .policies.trained.upgrade import add_attention as add_attention
 from .policies.value_loss import BaselinesValueLoss as BaselinesValueLoss
-from .zoo.agent import load_agent as load_agent
 
 __version__: str

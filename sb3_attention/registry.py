@@ -158,7 +158,6 @@ NETWORKS = {
         Network("action-queries", "ActionQueryPolicy", "#AA4499", _QUERIES),
     )
 }
-QUERY_OPTIONS = tuple(each.name for each in _QUERIES.options)
 #: Those that change what a network computes.
 OPTIONS = {each.name: each for network in NETWORKS.values() for each in (*network.options, options_of(CommonOptions)[0])}
 

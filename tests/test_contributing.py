@@ -37,7 +37,7 @@ def test_a_new_kind_is_two_files_and_a_row(tmp_path):
     blocks = re.findall(r"```py\n# (\S+)\n(.*?)```", (ROOT / "docs/contributing.md").read_text(encoding="utf-8"), re.DOTALL)
     assert len(blocks) == 3
     for name, code in blocks:
-        file, after_the_table = tmp_path / name, "QUERY_OPTIONS = "
+        file, after_the_table = tmp_path / name, "#: Those that change"
         file.write_text(file.read_text().replace(after_the_table, code + after_the_table) if file.exists() else code)
     done = python("-c", USE.replace("'32'", "'128'"), cwd=tmp_path, env=child_env(PYTHONPATH=str(tmp_path)))
     assert "uniform" in done.stdout and (tmp_path / "a.png").exists()

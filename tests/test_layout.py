@@ -34,7 +34,9 @@ def test_every_import_follows_the_arrows():
         # The loose modules serve every part, and so use none.
         able = allowed(part) if part in USES else set()
         for top, *rest in (name.split(".") for name in imports(file)):
-            is_foreign = (top == "rl_zoo3" and "zoo" not in able) or (top.startswith(("stable_b", "sb3_con")) and part == "nn")
+            is_foreign = (top == "rl_zoo3" and "loading" not in able) or (
+                top.startswith(("stable_b", "sb3_con")) and part == "nn"
+            )
             if is_foreign or (top == "sb3_attention" and rest and rest[0] in USES.keys() - able) or top == "unittest":
                 wrong.append(f"{file.relative_to(PACKAGE)} imports {'.'.join([top, *rest])}")
     assert wrong == []

@@ -30,7 +30,7 @@ from sb3_attention.policies.torsos.tokens import TokenTorso
 from sb3_attention.policies.trained.outputs import evaluating, policy_of
 
 
-def fitted(model: Any, env: Any) -> VecEnv:
+def wrap_as_trained(model: Any, env: Any) -> VecEnv:
     """The environment as the model's own was wrapped. It is refused if it does not fit."""
     if not isinstance(env, gym.Env | VecEnv):
         raise InputError(f"Expected a Gymnasium environment or a VecEnv, not a {type(env).__name__}. See gymnasium.make.")
@@ -144,7 +144,7 @@ class Player:
 @contextlib.contextmanager
 def playing(model: Any, env: Any, deterministic: bool, use_masking: bool = True) -> Iterator[Player]:
     """Afterwards, the model's modes, the normalisation statistics and the global random generators are as they were."""
-    env = fitted(model, env)
+    env = wrap_as_trained(model, env)
     normalisers = [layer for layer in layers_of(env) if isinstance(layer, VecNormalize)]
     if shares_with(env, getattr(model, "env", None)):
         warnings.warn(

@@ -20,7 +20,7 @@ from sb3_attention.policies.heads.base import Head, RowHead
 from sb3_attention.policies.spaces import describe, is_image, is_large, parts_of
 from sb3_attention.policies.torsos.choice import is_normalized
 from sb3_attention.policies.torsos.tokens import TokenAttention, TokenTorso
-from sb3_attention.registry import QUERY_OPTIONS, Option, QueryOptions, options_of
+from sb3_attention.registry import Option, QueryOptions, options_of
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _use_torso(kwargs: dict[str, Any], torso: type[TokenTorso], options: dict[st
     if extra := [*given.keys() - {users_may_give}, *kwargs.keys() & {"features_extractor_class"}]:
         raise InputError(
             f"Action queries make their own tokens, and take no {', '.join(sorted(extra))}. "
-            f"Their options go straight in policy_kwargs: {', '.join(QUERY_OPTIONS)}."
+            f"Their options go straight in policy_kwargs: {', '.join(each.name for each in options_of(QueryOptions))}."
         )
     kwargs["features_extractor_class"] = torso
     kwargs["features_extractor_kwargs"] = {**given, **options, "normalized_image": is_normalized(kwargs)}
