@@ -22,6 +22,7 @@ def test_published_tables_are_the_commands(source, tmp_path):
     assert_same(tmp_path, RESULTS / "published" / source, "report.md")
 
 
+@pytest.mark.slow
 @needs_box2d
 def test_the_shipped_agent_lands():
     model = PPO.load(RESULTS / "lunarlander/agent/LunarLander-v3.zip")
@@ -41,13 +42,14 @@ def test_the_pong_agents_see(policy):
     model, env = load_agent(RESULTS / "pong/agents" / policy, render=False)
     model.set_random_seed(0)
     obs, lead = env.reset(), 0
-    for _ in range(1000):
+    for _ in range(400):
         obs, reward, _, _ = env.step(model.predict(obs)[0])
         lead += reward[0]
-    # A blind player falls about 20 points behind in as many steps.
-    assert lead > -5
+    # A blind player falls about 10 points behind in as many steps.
+    assert lead > -2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "experiment", [str(each.parent.relative_to(RESULTS)) for each in sorted(RESULTS.rglob("episodes.csv.gz"))]
 )

@@ -1,3 +1,5 @@
+"""The manual's Python runs and gives what it shows, and its links lead somewhere."""
+
 import re
 
 import pytest
@@ -6,19 +8,28 @@ import sb3_attention
 from tests.commands import ROOT
 from tests.interface import exported
 
-BLOCKS = [
-    pytest.param(code, id=f"{page.stem}-{index}")
-    for page in sorted(ROOT.glob("docs/*.md"))
-    for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# A script, and the output that directly follows it, if any.
+EXAMPLE = re.compile(r"```python\n([^`]*)```(?:\s*```text\n([^`]*)```)?")
+EXAMPLES = [
+    pytest.param(code, shown, id=f"{page.stem}-{index}")
+    for page in PAGES
+    for index, (code, shown) in enumerate(EXAMPLE.findall(page.read_text(encoding="utf-8")))
 ]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("code", BLOCKS)
-def test_the_manuals_python_runs(code, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("code", "shown"), EXAMPLES)
+def test_the_manuals_python_gives_what_it_shows(code, shown, tmp_path, monkeypatch, capsys):
+    assert shown or "assert " in code, "An example must show its output, or assert its result."
     monkeypatch.chdir(tmp_path)
-    # Each block asserts what it shows.
     exec(code, {"__name__": "__main__"})
+    if shown:
+        assert capsys.readouterr().out == shown
+
+
+def test_no_python_block_is_left_out():
+    assert len(EXAMPLES) == sum(page.read_text(encoding="utf-8").count("```python") for page in PAGES)
 
 
 def test_the_reference_has_every_public_name():
@@ -35,4 +46,5 @@ def test_links_lead_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+                anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+                assert anchor in anchors, f"{page.name}: {path}#{anchor}"

@@ -1,35 +1,61 @@
-"""The tutorial, word for word."""
+"""The tutorial's commands, and those that open other pages, print what the manual shows."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
+import shlex
 
 import pytest
 
-from tests.commands import ROOT
+from tests.commands import ROOT, cli
 
-PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-
-
-def without_figures(line):
-    return re.sub(r"(?<![\w-])([=<] )?[-+]?\d[\d.]*", "N", " ".join(line.split()))
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
-def test_its_commands_print_what_it_shows_and_write_what_it_names(tmp_path):
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    printed, shown = "", 0
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL):
+def read(page):
+    return (ROOT / "docs" / page).read_text(encoding="utf-8")
+
+
+def blocks(text):
+    return re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
+
+
+def run(commands, capsys):
+    """Run them in this process, and return what they print."""
+    for line in commands.splitlines():
+        # The start-up hook makes the same replacement, and has tests of its own.
+        program, *argv = shlex.split(line.replace("python -m rl_zoo3.train", "sb3-attention train"))
+        assert program == "sb3-attention"
+        cli(*argv)
+    return capsys.readouterr().out
+
+
+def without_figures(text):
+    return re.sub(r"(?<![\w-])([=<] )?[-+]?\d[\d.]*", "N", " ".join(text.split()))
+
+
+def assert_shows(shown, printed):
+    """Figures vary between machines, the manual may wrap a line, and `...` stands for lines that it leaves out."""
+    for passage in shown.split("\n...\n"):
+        assert without_figures(passage) in without_figures(printed), printed
+
+
+def test_the_tutorial(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    text, printed, outputs = read("tutorial.md"), "", 0
+    for language, block in blocks(text):
         if language == "yaml":
-            (tmp_path / re.search(r"Save this as `(.+?)`", PAGE)[1]).write_text(block)
-        elif language == "text":
-            assert set(map(without_figures, block.splitlines())) <= set(map(without_figures, printed.splitlines())), printed
-            shown += 1
+            (tmp_path / re.search(r"Save this as `(.+?)`", text)[1]).write_text(block)
         elif language == "bash":
-            done = subprocess.run(["bash", "-ec", block], cwd=tmp_path, env=env, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            printed = done.stdout
-    assert shown == 3
-    assert all((tmp_path / name).stat().st_size for name in ["rows.png", *re.findall(r"Open `(.+?)`", PAGE)])
+            printed = run(block, capsys)
+        elif language == "text":
+            assert_shows(block, printed)
+            outputs += 1
+    assert outputs == 3
+    assert all((tmp_path / name).stat().st_size for name in ["rows.png", *re.findall(r"Open `(.+?)`", text)])
+
+
+@pytest.mark.parametrize("page", ["zoo.md", "reports.md", "check.md"])
+def test_the_command_that_opens_a_page(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "benchmark_results").symlink_to(ROOT / "benchmark_results")
+    (_, commands), (_, shown), *_ = blocks(read(page))
+    assert_shows(shown, run(commands, capsys))
