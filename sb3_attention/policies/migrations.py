@@ -3,17 +3,51 @@
 import contextlib
 import contextvars
 import inspect
+import sys
 from collections.abc import Iterator
+from types import ModuleType
 
 from gymnasium import spaces
+from sb3_contrib.common.maskable import distributions as maskable
+from stable_baselines3.common import distributions as sb3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_attention.policies.spaces import MIN_SIDE, ImageLayout
 
+_OLD_MODULES = (
+    "actor_critic",
+    "buffers",
+    "continuous",
+    "contrib",
+    "distributions",
+    "extractors",
+    "graphs",
+    "q_learning",
+    "queries",
+    "tokens",
+)
+# A policy that was pickled whole names its distribution's class, which was a subclass of ours.
+_OLD_DISTRIBUTIONS = {
+    "_Categorical": sb3.CategoricalDistribution,
+    "_MultiCategorical": sb3.MultiCategoricalDistribution,
+    "_Bernoulli": sb3.BernoulliDistribution,
+    "_Gaussian": sb3.DiagGaussianDistribution,
+    "_MaskableCategorical": maskable.MaskableCategoricalDistribution,
+    "_MaskableMultiCategorical": maskable.MaskableMultiCategoricalDistribution,
+    "_MaskableBernoulli": maskable.MaskableBernoulliDistribution,
+}
 _LOADERS = [inspect.unwrap(owner.load).__code__ for owner in (BaseAlgorithm, BaseModel)]
 _AS_SAVED = contextvars.ContextVar("as_saved", default=False)
+
+
+def keep_importable(*homes: ModuleType) -> None:
+    """Saved models name their classes by modules that have gone. A stand-in for them all gets the classes of ``homes``."""
+    stand_in = ModuleType("sb3_attention.policies.moved")
+    classes = {name: each for home in homes for name, each in vars(home).items() if isinstance(each, type)}
+    vars(stand_in).update(classes | _OLD_DISTRIBUTIONS)
+    sys.modules.update({f"sb3_attention.policies.{name}": stand_in for name in _OLD_MODULES})
 
 
 def is_loading() -> bool:
