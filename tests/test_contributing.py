@@ -40,5 +40,5 @@ def test_a_new_kind_is_two_files_and_a_row(tmp_path):
         file, after_the_table = tmp_path / name, "#: Those that change"
         file.write_text(file.read_text().replace(after_the_table, code + after_the_table) if file.exists() else code)
     done = python("-c", USE.replace("'32'", "'128'"), cwd=tmp_path, env=child_env(PYTHONPATH=str(tmp_path)))
-    assert "Knock-out" in done.stdout and (tmp_path / "a.png").exists()
+    assert "With every action given the mean" in done.stdout and (tmp_path / "a.png").exists()
     assert "spotlight" in (tmp_path / "report/runs.csv").read_text()
