@@ -15,6 +15,7 @@ from .policies.heads.gates import SANASFPolicy as SANASFPolicy
 from .policies.heads.gates import StateAttentionPolicy as StateAttentionPolicy
 from .policies.heads.gates import TD3ASFPolicy as TD3ASFPolicy
 from .policies.heads.gates import TQCASFPolicy as TQCASFPolicy
+from .policies.heads.memory import TransformerPolicy as TransformerPolicy
 from .policies.heads.plain import BaselinePolicy as BaselinePolicy
 from .policies.heads.plain import DQNTunedPolicy as DQNTunedPolicy
 from .policies.heads.plain import MaskableTunedPolicy as MaskableTunedPolicy

@@ -98,6 +98,14 @@ class QueryOptions:
 
 
 @dataclass(frozen=True)
+class MemoryOptions:
+    window: int = option(128, "How many steps a step can attend to, counting itself.")
+    width: int = option(64, "The numbers that describe a step.", (32, 64, 128))
+    n_heads: int = option(4, "How many sets of weights each step has.", (2, 4, 8))
+    n_layers: int = option(1, "Layers of attention. Each further one reaches another window back.", (1, 2))
+
+
+@dataclass(frozen=True)
 class Kind:
     """
     A kind of head: what lies between the torso and the action scores.
@@ -106,6 +114,7 @@ class Kind:
     :param module: Its file in ``policies/heads``.
     :param suffix: Its policy classes there are named by a family's prefix and this, as in ``DQNASFPolicy``.
     :param preset: The options that those classes need, if they also serve another kind.
+    :param family: The one family that can train it, if the others cannot. Its class then has no prefix.
     """
 
     name: str | None
@@ -113,6 +122,7 @@ class Kind:
     suffix: str
     options: tuple[Option, ...] = ()
     preset: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    family: str | None = None
 
 
 @dataclass(frozen=True)
@@ -120,7 +130,7 @@ class Network:
     """
     What a policy's name stands for.
 
-    :param class_name: Its ``ActorCriticPolicy`` subclass.
+    :param class_name: Its ``ActorCriticPolicy`` subclass, which for most is PPO's.
     :param colour: In reports. These are from the colour-blind palettes of Okabe and Ito, and of Paul Tol.
     :param variant: The self-attention variant of its torso.
     """
@@ -142,6 +152,7 @@ _PLAIN = Kind(None, "plain", "TunedPolicy")
 _GATES = Kind("asf", "gates", "ASFPolicy", options_of(GateOptions))
 _ONE_GATE = Kind("state-attention", "gates", "ASFPolicy", options_of(GateOptions, "diversity_coef"), {"per_action": False})
 _QUERIES = Kind("action-queries", "queries", "ActionQueryPolicy", options_of(QueryOptions))
+_MEMORY = Kind("transformer", "memory", "TransformerPolicy", options_of(MemoryOptions), family="RecurrentActorCriticPolicy")
 NETWORKS = {
     network.name: network
     for network in (
@@ -156,6 +167,7 @@ NETWORKS = {
         Network("psadn", "PSADNPolicy", "#332288", _PLAIN, "psadn"),
         Network("san-asf", "SANASFPolicy", "#882255", _GATES, "san"),
         Network("action-queries", "ActionQueryPolicy", "#AA4499", _QUERIES),
+        Network("transformer", "TransformerPolicy", "#117733", _MEMORY),
     )
 }
 #: Those that change what a network computes.
@@ -165,7 +177,7 @@ OPTIONS = {each.name: each for network in NETWORKS.values() for each in (*networ
 @dataclass(frozen=True)
 class Algorithm:
     """
-    An algorithm that can train every one of the networks.
+    An algorithm that can train our networks.
 
     :param name: The zoo's name for it.
     :param family: The name of the class in SB3 or sb3-contrib from which its policies derive.
@@ -181,10 +193,15 @@ class Algorithm:
     bf16: bool = True
     cuda_graphs: bool = False
 
+    @property
+    def networks(self) -> dict[str, Network]:
+        """Those that it can train."""
+        return {name: network for name, network in NETWORKS.items() if network.kind.family in (None, self.family)}
+
     def policy_class(self, network: Network) -> str:
         """The name of the class that holds the network. PPO's family has one for each, and the others one for a kind."""
         prefix = self.family.removesuffix("Policy").removesuffix("ActorCritic")
-        return prefix + network.kind.suffix if prefix else network.class_name
+        return prefix + network.kind.suffix if prefix and not network.kind.family else network.class_name
 
 
 _DISCRETE = ("Discrete", "MultiDiscrete", "MultiBinary")

@@ -140,3 +140,23 @@ def pointer_scores(layers, tables):
     pointing, *others = layers.queries + question
     rows = [query_score(layers, layers.choose, 0, layers.content.weight @ t + layers.content.bias + pointing) for t in tokens]
     return th.stack(rows + [query_score(layers, layers.others, a, gather(layers, q, tokens)[0]) for a, q in enumerate(others)])
+
+
+def memory(module, episode):
+    """For one episode's [T, F] features from its first step: the outputs, and the first layer's [T, H, window] weights."""
+    tokens, window = [module.embed(x) + (step == 0) * module.first_step for step, x in enumerate(episode)], module.window
+    weights = th.zeros(len(module.layers), len(episode), module.layers[0].n_heads, window, dtype=episode.dtype)
+    for depth, layer in enumerate(module.layers):
+        z, after = [layer.norm(each) for each in tokens], []
+        for i, own in enumerate(tokens):
+            ages, gathered, counts = range(min(window, i + 1)), [], []
+            for head, columns in enumerate(th.arange(len(own)).chunk(layer.n_heads)):
+                products = th.stack([layer.query(z[i])[columns] @ layer.key(z[i - k])[columns] for k in ages])
+                w = th.softmax(products / len(columns) ** 0.5 + 10 * layer.age_bias[head, : len(ages)], dim=0)
+                gathered.append(sum(w[k] * layer.content(z[i - k])[columns] for k in ages))
+                counts.append(-(w**2).sum().log()[None])
+                weights[depth, i, head, : len(ages)] = w.detach()
+            t = own + layer.output(th.cat(gathered + counts))
+            after.append(t + layer.mlp(t))
+        tokens = after
+    return module.norm(th.stack(tokens)), weights[0]

@@ -26,7 +26,7 @@ main(["report", "logs", "-o", "report"])
 
 policy, kwargs = resolve_policy("spotlight", DQN, env)
 assert attention(DQN(policy, env, learning_starts=4).learn(16), env.reset())["spotlight"].shape == (1, 2, 4)
-with pytest.raises(ValueError, match="Use one of: PPO, A2C, TRPO, DQN."):
+with pytest.raises(ValueError, match="Use PPO, A2C, TRPO, DQN."):
     resolve_policy("spotlight", "sac", "Pendulum-v1")
 """
 

@@ -13,11 +13,11 @@ from stable_baselines3.common.vec_env import VecFrameStack
 
 from sb3_attention import AttentionCallback, ExportablePolicy, add_attention, export_onnx, resolve_policy
 from sb3_attention.explain import attention, check, record, saliency
-from sb3_attention.registry import ALGORITHMS, METHODS, NETWORKS
+from sb3_attention.registry import ALGORITHMS, METHODS
 from tests import equations
 from tests.commands import SHORT, cli
 from tests.envs import Noise, batch, floats, pixels
-from tests.policies.helpers import outputs, small_model, small_ppo
+from tests.policies.helpers import PPO_NETWORKS, outputs, small_model, small_ppo
 from tests.policies.test_algorithms import DICT, behaviour, train_save_and_load
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
@@ -37,7 +37,7 @@ def gradient(policy, obs):
     return th.cat([part.flatten() for part in parts]).cpu()
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", PPO_NETWORKS)
 def test_gradients_are_the_cpus(name, full_precision):
     policy, obs = small_ppo(name).policy, batch(pixels(), 16)
     assert policy.device.type == "cuda"

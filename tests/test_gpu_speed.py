@@ -11,10 +11,9 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 
 from sb3_attention import DeviceRolloutBuffer
 from sb3_attention.policies.gpu.graphs import gradients, worst_error
-from sb3_attention.registry import NETWORKS
 from tests.commands import SHORT, cli
 from tests.envs import batch, floats, pixels
-from tests.policies.helpers import ACTIONS, assert_identical, assert_trains, small_model
+from tests.policies.helpers import ACTIONS, PPO_NETWORKS, assert_identical, assert_trains, small_model
 from tests.policies.test_algorithms import DICT
 from tests.policies.test_buffers import SPACES, after_two_rollouts, model_with
 
@@ -25,7 +24,7 @@ PACMAN = "MsPacmanNoFrameskip-v4"
 @pytest.mark.parametrize(
     "algo, name, space, options",
     [
-        *(("ppo", name, pixels(), {}) for name in NETWORKS),
+        *(("ppo", name, pixels(), {}) for name in PPO_NETWORKS),
         *(("a2c", "asf", floats(), dict(actions=actions)) for actions in ACTIONS),
         ("ppo", "san-asf", DICT, dict(precision="bf16", diversity_coef=0.1)),
         ("ppo", "action-queries", floats(3, 4), dict(tokens="entities", pointer=True, n_layers=1)),

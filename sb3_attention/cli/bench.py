@@ -6,7 +6,7 @@ from typing import Any
 
 from sb3_attention.bench import WARM_UP, bench
 from sb3_attention.cli.common import make_parser, positive, print_table, progress_bar
-from sb3_attention.registry import NETWORKS, PRECISIONS
+from sb3_attention.registry import ALGORITHMS, PRECISIONS
 
 
 def run(argv: Sequence[str]) -> None:
@@ -27,7 +27,7 @@ def run(argv: Sequence[str]) -> None:
     zoo_flags = ["--device", args.device, *(["-params", *args.hyperparams] if args.hyperparams else [])]
     given = {"--fast": args.fast, "--native-env": args.native_env, "--cuda-graphs": args.cuda_graphs}
     speed_flags = [flag for flag, is_on in (given | {f"--precision={args.precision}": args.precision}).items() if is_on]
-    policies = [each for name in args.policies for each in (NETWORKS if name == "all" else [name])]
+    policies = [each for name in args.policies for each in (ALGORITHMS["ppo"].networks if name == "all" else [name])]
     with progress_bar("Training") as on_progress:
         result = bench(policies, args.env, args.repeats, zoo_flags, speed_flags, on_progress)
     if args.json:

@@ -1,4 +1,4 @@
-"""ALE's native vector environment as an SB3 ``VecEnv``, and three small tasks. Importing this registers those."""
+"""ALE's native vector environment as an SB3 ``VecEnv``, and four small tasks. Importing this registers those."""
 
 import gymnasium as gym
 
@@ -8,3 +8,4 @@ __all__ = ["NativeAtariVecEnv"]
 
 for _name in ("NearestKind", "JobOrder", "LastCue"):
     gym.register(f"{_name}-v0", f"sb3_attention.envs.tokens:{_name}")
+gym.register("KeyRecall-v0", "sb3_attention.envs.recall:KeyRecall")

@@ -5,7 +5,7 @@ import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Image
 
-from sb3_attention.explain import maps, targets, weights
+from sb3_attention.explain import maps, memory, targets, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
 from sb3_attention.pictures import canvas
@@ -25,6 +25,7 @@ class AttentionCallback(BaseCallback):
 
     Under ``attention/`` it records pictures, each kind of attention's entropy (1 is uniform, 0 is all on one place),
     and ``action_spread``: the mean distance of an action's weights from the actions' mean, relative to their size.
+    For a policy with memory, ``memory_age`` is how many steps back its weights lie on average.
 
     :param log_freq: The number of timesteps between records.
     :param key: The key of a Dict observation to draw. The default is its first image.
@@ -46,7 +47,10 @@ class AttentionCallback(BaseCallback):
         return True
 
     def _record(self, probe: Probe) -> None:
-        for name, captured in weights.capture(probe).items():
+        found = weights.capture(probe)
+        if (by_age := memory.weights_by_age(found)) is not None:
+            self.logger.record("attention/memory_age", memory.mean_age(by_age))
+        for name, captured in found.items():
             rows = captured.values.flatten(1 + len(captured.marker.per)).abs()
             entropy = th.special.entr(rows / rows.sum(dim=-1, keepdim=True).clamp_min(1e-30)).sum(dim=-1).mean()
             # SB3 cuts the keys of its printed table short, and raises if two then clash.

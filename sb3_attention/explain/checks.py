@@ -12,6 +12,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import attribute, id_of
 from sb3_attention.explain.faithfulness import FRACTIONS, judge_maps
 from sb3_attention.explain.knock_outs import knock_outs_for, knocked_out
+from sb3_attention.explain.memory import judge_memory
 from sb3_attention.explain.play import Player, playing
 from sb3_attention.explain.probe import PolicyInput, Probe, by_key
 from sb3_attention.explain.targets import decision, distance
@@ -64,7 +65,7 @@ def check(
     check_sizes(samples, episodes, max_steps, max_episodes)
     on_progress = on_progress or progress_lines("Checking", PROGRESS)
     with playing(model, env, deterministic, use_masking) as player:
-        given, deciding_rows = _sample_play(player, samples, seed)
+        given, deciding_rows, deciding_ages = _sample_play(player, samples, seed)
         probe, untrained = (Probe(each, given, key=key) for each in (model, _untrained(model, seed)))
         result: dict[str, Any] = {"model": None, "env": id_of(player.env), "policy": policy_name(probe.policy)}
         result |= {"samples": samples, "key": probe.key, "deterministic": deterministic, "fractions": list(FRACTIONS)}
@@ -74,6 +75,8 @@ def check(
         for method, found in judge_maps(probe, untrained, deciding_rows, deterministic, seed):
             result["methods"][method] = found
             trials.show_progress()
+        if memory := judge_memory(probe, deciding_ages, deterministic):
+            result["memory"] = memory
         result |= trials.run()
         intact = decision(probe, deterministic)
         for name, found in result["knock_outs"].items():
@@ -89,23 +92,24 @@ def check_sizes(samples: int, episodes: int | None, max_steps: int | None, max_e
         raise InputError(f"max_episodes is the most episodes of a test, so it must be at least {episodes or 2}.")
 
 
-def _sample_play(player: Player, samples: int, seed: int) -> tuple[PolicyInput, list[int | None]]:
-    """A batch from the agent's own play, and for each step in it the row that decides, if the environment says."""
+def _sample_play(player: Player, samples: int, seed: int) -> tuple[PolicyInput, list[int | None], list[int | None]]:
+    """A batch from the agent's own play, and for each step in it the row and the age that decide, if the environment says."""
     player.reset(seed)
-    kept, deciding_rows = [], []
+    kept, deciding_rows, deciding_ages = [], [], []
     # One step at random from each stretch. A fixed stride would see only one moment of an episode that it divides.
     for chosen in np.random.default_rng(seed).integers(SAMPLE_EVERY, size=samples):
         for step in range(SAMPLE_EVERY):
             if step == chosen:
                 kept.append(player.first_input())
                 deciding_rows.append(attribute(player.env, "deciding_row"))
+                deciding_ages.append(attribute(player.env, "deciding_age"))
             player.step(player.act())
     observations, states, starts, masks = zip(*kept, strict=True)
     obs = {key: np.concatenate([by_key(each)[key] for each in observations]) for key in by_key(observations[0])}
     # The actor's state, whose second axis is the batch.
     state = states[0] and tuple(th.cat(parts, dim=1) for parts in zip(*(each.pi for each in states), strict=True))
     mask = None if masks[0] is None else np.concatenate(masks)
-    return PolicyInput(obs.get(None, obs), state, np.concatenate(starts), mask), deciding_rows
+    return PolicyInput(obs.get(None, obs), state, np.concatenate(starts), mask), deciding_rows, deciding_ages
 
 
 def _untrained(model: Any, seed: int) -> Any:

@@ -41,7 +41,12 @@ KNOCK_OUTS = {
         lambda marker: marker.shared,
     ),
     "uniform-gates": KnockOut(
-        "uniform weights", "each gate's or query's weights replaced by their mean", lambda marker: not marker.is_self_attention
+        "uniform weights",
+        "each gate's or query's weights replaced by their mean",
+        lambda marker: not marker.is_self_attention and marker.over != "steps",
+    ),
+    "memory": KnockOut(
+        "no memory", "each step seeing itself alone", lambda marker: marker.over == "steps", lambda marker: marker.latest
     ),
 }
 
@@ -53,8 +58,9 @@ def knocked_out(model: Any, name: str) -> Iterator[None]:
 
     :param model: An SB3 model or its policy.
     :param name: ``"self-attention"`` makes the weights uniform wherever positions or tokens attend to each other.
-        ``"uniform-gates"`` does so for all other weights. ``"action-gates"`` gives every action the mean of the
-        actions' weights. A key of :func:`attention` makes those weights alone uniform, in every call of their layer.
+        ``"uniform-gates"`` does so for gates and queries. ``"action-gates"`` gives every action the mean of the
+        actions' weights. ``"memory"`` has each step attend to itself alone.
+        Any other key of :func:`attention` makes those weights alone uniform, in every call of their layer.
     """
     policy = policy_of(model)
     with tapped(policy) as markers, contextlib.ExitStack() as hooks:

@@ -54,6 +54,7 @@ def attention(
     :return: ``"focus"``: [B, A, D] over features or [B, A, h, w] over positions, with A = 1 for State Attention.
         ``"conv1"`` and ``"conv2"``: [B, N, N] for each self-attention block, with a row for each query position.
         ``"queries"``: [B, A, N] over N tokens or [B, A, h, w] over positions, averaged over heads.
+        ``"memory"``: [B, window], where index k is k steps ago, averaged over heads. A second layer is ``"memory#2"``.
         Any other weights are under their module's path, in the shape in which they passed through it.
         Those of a ``MultiheadAttention`` are [B, heads, queries, keys].
     """

@@ -57,7 +57,7 @@ def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Se
     if given and len(given) != width:
         return _checked(given, count, "--state-names"), columns
     ages = reversed(range(stacked_frames(env) or 1))
-    names = [f"{name} t-{age}" if age else name for age in ages for name in _known(env)[0]]
+    names = [f"{name} t-{age}" if age else name for age in ages for name in attribute(env, "input_names") or _known(env)[0]]
     if len(names) == count and not given:
         return names, columns
     return [f"{row}, {column}" for row in rows for column in columns] or [f"input {index}" for index in range(count)], columns

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain import maps, names, targets, weights
+from sb3_attention.explain import maps, memory, names, targets, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.play import Player
 from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
@@ -63,7 +63,10 @@ def panels_for(agent: int, label: str, player: Player, screen: np.ndarray | None
         # Names are for one key: the first table, or else the first vector.
         key = min(found, key=lambda each: (not found[each].rows, found[each].is_image))
         found[key] = _panel(agent, label, player, screen, replace(options, key=key))
-    return [replace(panel, is_further_key=index > 0) for index, panel in enumerate(found.values())]
+    return [
+        replace(panel, is_further_key=index > 0, has_memory=panel.has_memory and index == 0)
+        for index, panel in enumerate(found.values())
+    ]
 
 
 def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, options: Options) -> Panel:
@@ -74,8 +77,11 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
     kinds = {(each.target, name): _kind(each, name) for each in both for name in maps.available_methods(each)}
     method = options.method or ("perturbation" if options.per_frame else "attention" if options.difference else None)
     method = method or next((name for name in ("hires-cam", "attention") if (probe.target, name) in kinds), "perturbation")
-    maps.check_method(probe, method, options.per_frame)
-    kinds[probe.target, method] = _kind(probe, method)
+    has_memory = memory.weights_by_age(weights.capture(both[0])) is not None
+    # A discrete observation has no map, but a memory of such is worth drawing.
+    if kinds or not has_memory or options.method or options.per_frame or options.difference:
+        maps.check_method(probe, method, options.per_frame)
+        kinds[probe.target, method] = _kind(probe, method)
     if options.difference and not (method == "attention" and kinds[probe.target, method].by_action):
         raise InputError(
             "--difference compares the weights of the actions. It needs a policy such as ASF, and --method attention."
@@ -111,6 +117,7 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
         difference=options.difference,
         fits_screen=fits_screen,
         colour=options.colour and fits_screen,
+        has_memory=has_memory,
     )
 
 
@@ -167,12 +174,15 @@ class LazyExplanation(Explanation):
 
     @cached_property
     def saliency(self) -> np.ndarray:
-        panel = self._panel
+        if not (panel := self._panel).kinds:
+            return np.empty(0)
         probe, n_frames = self._probes[panel.target].replace(layer=panel.layer), panel.n_frames if panel.per_frame else None
         return maps.sized_maps(probe, panel.method, targets.choose(probe, panel.action), n_frames)[0].cpu().numpy()
 
     @cached_property
     def action_maps(self) -> np.ndarray:
+        if not self._panel.kinds:
+            return np.empty(0)
         return _each_outputs_map(self._probes[self._panel.target].replace(layer=self._panel.layer), self._panel.method)
 
     @cached_property
@@ -201,6 +211,11 @@ class LazyExplanation(Explanation):
             for name, each in self._captured.items()
             if each.marker.is_self_attention and each.grid and each.span and each.rows.shape[1] == each.count
         }
+
+    @cached_property
+    def memory(self) -> np.ndarray | None:
+        by_age = memory.weights_by_age(self._captured) if self._panel.has_memory else None
+        return None if by_age is None else by_age[0].cpu().numpy()
 
 
 def _each_outputs_map(probe: Probe, method: str) -> np.ndarray:

@@ -67,7 +67,9 @@ class CheckResult:
         if found["key"] is not None:
             title += f" The maps are of the key {found['key']!r}."
         title += "\nBrackets hold 95% intervals, widened where returns were judged more than once."
-        return "\n".join([title, *self._deletion(), *self._deciding_row(), *self._untrained(), *self._returns()])
+        return "\n".join(
+            [title, *self._deletion(), *self._deciding_row(), *self._untrained(), *self._memory(), *self._returns()]
+        )
 
     @property
     def _return_digits(self) -> int:
@@ -124,8 +126,28 @@ class CheckResult:
             yield "\nHow often does a map's largest weight lie on the row that the environment says decides?"
         yield from (f"  {method:<14}{share:.0%}" for method, share in shares.items())
 
+    def _memory(self) -> Iterator[str]:
+        if not (found := self.figures.get("memory")):
+            return
+        yield f"\nHow far back does it look? Its weights lie {found['mean_age']:.1f} steps back on average."
+        yield "  given the latest" + "".join(f"{horizon:>6}" for horizon in found["horizons"]) + " steps,"
+        yield "  its choice moves" + "".join(f"{change:>6.2f}" for change in found["decision_changes"])
+        too_few = [
+            horizon
+            for horizon, change in zip(found["horizons"], found["decision_changes"], strict=True)
+            if change >= SMALL_CHANGE
+        ]
+        if too_few:
+            enough = min(2 * too_few[-1], found["window"])
+            yield f"  It decides much the same given the latest {enough:,} steps, but not given {too_few[-1]:,}."
+        else:
+            yield "  On these observations, it decides much the same given the present step alone."
+        if "on_deciding_step" in found:
+            yield f"  Its largest weight lies on the step that decides {found['on_deciding_step']:.0%} of the time."
+
     def _untrained(self) -> Iterator[str]:
-        yield "\nWould any untrained network give the same map? (A no does not prove that it shows learning.)"
+        if self.figures["methods"]:
+            yield "\nWould any untrained network give the same map? (A no does not prove that it shows learning.)"
         for method, found in self.figures["methods"].items():
             correlation = found["untrained_correlation"]
             if correlation is None:

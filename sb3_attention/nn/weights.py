@@ -9,7 +9,7 @@ from torch.utils.hooks import RemovableHandle
 
 from sb3_attention.nn.watching import is_watched
 
-OVER = ("positions", "features", "channels", "tokens")
+OVER = ("positions", "features", "channels", "tokens", "steps")
 ASKERS = ("action", "position", "token", "query", "head")
 
 #: Gets the weights and their mask. Returns other weights, or ``None`` to leave them.
@@ -23,7 +23,8 @@ class AttentionWeights(nn.Module):
     The weights' axes are the batch, then one for each entry of ``per``, then what they lie over: one axis, or
     the height and width of positions. Further axes of size one do not matter.
 
-    :param over: ``"positions"`` of a map, ``"features"`` of a vector, ``"channels"``, or ``"tokens"``.
+    :param over: ``"positions"`` of a map, ``"features"`` of a vector, ``"channels"``, ``"tokens"``, or the
+        ``"steps"`` of an episode, where index k is k steps ago.
     :param per: Who has weights of their own: each ``"action"``, ``"position"``, ``"token"``, learned ``"query"``
         or ``"head"``. Give several in the order of their axes. By default there is one set of weights for each observation.
     :param shape: The height and width of positions that come flattened. The default is those of the last
@@ -98,6 +99,12 @@ class AttentionWeights(nn.Module):
     def shared(self, weights: th.Tensor, mask: th.Tensor | None = None) -> th.Tensor:
         """Every action given the mean of the actions' weights."""
         return weights.mean(dim=1 + self.per.index("action"), keepdim=True).expand_as(weights)
+
+    def latest(self, weights: th.Tensor, mask: th.Tensor | None = None, count: int = 1) -> th.Tensor:
+        """Over steps: all the weight moved to the ``count`` latest, in proportion. If they have none, the present gets it."""
+        ages = th.arange(weights.shape[-1], device=weights.device)
+        kept = weights * (ages < count) + th.finfo(weights.dtype).tiny * (ages == 0)
+        return kept / kept.sum(dim=-1, keepdim=True)
 
     def extra_repr(self) -> str:
         return f"over={self.over!r}, per={self.per}"

@@ -47,5 +47,10 @@ LEGENDS = {
         "attention weight",
         "The weight that the outlined position gives each other one; it does not show that the decision depends on them.",
     ),
+    "memory": Legend(
+        "the earlier steps that each decision drew on",
+        "attention weight",
+        "The weight that a step gives each earlier one; it does not show that the decision depends on it.",
+    ),
 }
 DIFFERENCE = "{} minus the actions' mean"

@@ -24,7 +24,7 @@ MAX_STEPS = 10_000
 MAX_BYTES = 200_000_000
 #: For the N x N weights behind a click. Past it, they are kept for every second step, then every fourth, and so on.
 MAX_BLOCK_BYTES = 10_000_000
-_MAX_SIDE, _MAX_COLUMNS = 640, 12
+_MAX_SIDE, _MAX_COLUMNS, _MAX_RECALLED = 640, 12, 5
 
 
 def write_page(path: Path, title: str, panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) -> None:
@@ -96,6 +96,9 @@ def _explained(panel: Panel, explanation: Explanation) -> dict[str, Any]:
     elif (observation := explanation.observation).size == len(panel.inputs):
         table = observation.reshape(len(panel.rows or panel.inputs), -1)[:, :_MAX_COLUMNS]
         result["observation"] = [list(map(_number, row)) for row in table]
+    if panel.has_memory and (by_age := explanation.memory) is not None:
+        heaviest = np.argsort(-by_age, kind="stable")[:_MAX_RECALLED]
+        result["memory"] = [[int(age), _number(by_age[age])] for age in heaviest if by_age[age] > 0]
     if (padding := explanation.padding) is not None:
         result["padding"] = np.flatnonzero(padding).tolist()
     return result

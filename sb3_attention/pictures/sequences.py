@@ -2,15 +2,15 @@
 
 import contextlib
 import itertools
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 
 from sb3_attention.errors import InputError
-from sb3_attention.pictures import canvas
+from sb3_attention.pictures import canvas, memory
 from sb3_attention.pictures.render import to_image
 from sb3_attention.pictures.steps import Panel, Step
 from sb3_attention.pictures.style import FigureStyle
@@ -31,7 +31,9 @@ def write_video(path: Path, panels: Sequence[Panel], steps: Iterable[Step], styl
     with contextlib.ExitStack() as stack:
         writer = None
         for step in itertools.islice(steps, 0, None, style.stride):
-            frame = to_image(canvas.framed(canvas.row(draw_panels(panels, [step], style), down=0)))
+            parts = [memory.one_step(panels[at].label, step.index, row, style.cmap) for at, row in _memories(panels, step)]
+            parts += [canvas.row(maps, down=0)] if (maps := draw_panels(panels, [step], style)) else []
+            frame = to_image(canvas.framed(canvas.column(parts)))
             if writer is None:
                 settings = _GIF if path.suffix.lower() == ".gif" else {"quality": 7}
                 fps = style.fps or (15 if panels[0].is_image else 25)
@@ -42,10 +44,11 @@ def write_video(path: Path, panels: Sequence[Panel], steps: Iterable[Step], styl
 
 
 def strip(panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) -> canvas.Picture:
-    """By default the last steps of an image agent, or steps from the whole episode of any other."""
-    first = panels[0]
+    """By default the last steps of an image agent, or steps from the whole episode of any other. A memory shows all."""
+    first, memories = panels[0], defaultdict[int, list[np.ndarray]](list)
+    steps = _noting_memories(panels, steps, memories)
     are_tiles = all(is_tile(panel) for panel in panels if not panel.is_further_key)
-    usual = 5 if are_tiles else 3 if first.per_frame else 1 if first.is_image else 2 if first.rows else 4
+    usual = 5 if are_tiles else 3 if first.per_frame else 1 if first.is_image or first.has_memory else 2 if first.rows else 4
     count, stride = style.frames or usual, style.stride or 1
     if style.at is not None:
         shown = _named(steps, style.at)
@@ -54,7 +57,23 @@ def strip(panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) ->
     else:
         shown = _spread(steps, count)
     pictures, gap = draw_panels(panels, shown, style), 2 * canvas.GAP
-    return canvas.framed(canvas.column(pictures, gap) if first.is_image else canvas.row(pictures, gap, down=0))
+    parts = [memory.step_against_age(panels[at].label, rows, style.cmap) for at, rows in memories.items()]
+    parts += pictures if first.is_image or not pictures else [canvas.row(pictures, gap, down=0)]
+    return canvas.framed(canvas.column(parts, gap))
+
+
+def _memories(panels: Sequence[Panel], step: Step) -> list[tuple[int, np.ndarray]]:
+    """With the index of their panel."""
+    return [
+        (at, row) for at, panel in enumerate(panels) if panel.has_memory and (row := step.explanations[at].memory) is not None
+    ]
+
+
+def _noting_memories(panels: Sequence[Panel], steps: Iterable[Step], memories: dict[int, list[np.ndarray]]) -> Iterator[Step]:
+    for step in steps:
+        for at, row in _memories(panels, step):
+            memories[at].append(row)
+        yield step
 
 
 def _named(steps: Iterable[Step], indices: Sequence[int]) -> list[Step]:

@@ -37,6 +37,7 @@ class Panel:
     :param actions: Their names, as are ``inputs``, and a table's ``rows`` and ``columns``.
     :param unit: Whether ``preferences`` are probabilities, Q-values or the means of continuous actions.
     :param fits_screen: Whether the observation shows the same view as the screen, so that a map may be drawn on that.
+    :param has_memory: Whether it shows the agent's attention to earlier steps. If so, ``kinds`` may be empty.
     :param is_further_key: Whether another key of the same agent comes before it.
     """
 
@@ -61,6 +62,7 @@ class Panel:
     difference: bool
     fits_screen: bool
     colour: bool
+    has_memory: bool
     is_further_key: bool = False
 
     @property
@@ -101,6 +103,7 @@ class Explanation:
     :param all_maps: The same for each of the panel's ``kinds``.
     :param padding: Which rows of a table the attention takes for padding, if it says.
     :param blocks: [h, w, h, w] for each self-attention over a map: what each position attends to.
+    :param memory: The weight on each earlier step, by age, with NaN before the episode's start.
     """
 
     observation: np.ndarray
@@ -113,6 +116,7 @@ class Explanation:
     padding: np.ndarray | None
     attention: dict[str, np.ndarray]
     blocks: dict[str, np.ndarray]
+    memory: np.ndarray | None
 
     def computed(self) -> "Explanation":
         """With every array at hand, so that it no longer needs the model."""
@@ -141,9 +145,10 @@ def arrays_of(step: Step, panels: Sequence[Panel]) -> dict[str, np.ndarray]:
     """One step of each array in the NPZ file."""
     found = {name: getattr(step, name) for name in ("screen", "action", "reward", "game_over", "return_so_far")}
     for panel, explanation in zip(panels, step.explanations, strict=True):
-        saliency = explanation.saliency / explanation.saliency.max().clip(np.float32(1e-30))
         key = f".{panel.key}" if panel.is_further_key else ""
-        own = explanation.attention | {f"observation{key}": explanation.observation, f"saliency{key}": saliency}
+        own = explanation.attention | {f"observation{key}": explanation.observation}
+        if panel.kinds:
+            own[f"saliency{key}"] = explanation.saliency / explanation.saliency.max().clip(np.float32(1e-30))
         if not panel.is_further_key:
             own["value"] = np.array(explanation.value)
             own[{"p": "probabilities", "Q": "q_values", "mean": "means"}[panel.unit]] = explanation.preferences

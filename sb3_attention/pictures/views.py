@@ -28,7 +28,7 @@ def _shows_one_map(panel: Panel) -> bool:
 def draw_panels(panels: Sequence[Panel], steps: Sequence[Step], style: FigureStyle) -> list[Picture]:
     """A panel's steps share one scale, except in red, where each has its own, as in the paper."""
     pictures = []
-    for index, panel in enumerate(panels):
+    for index, panel in ((index, panel) for index, panel in enumerate(panels) if panel.kinds):
         views = [_StepView(panel, index, step, style) for step in steps]
         each_alone = style.cmap == overlays.RED and panel.is_image and not panel.difference and len(steps) > 1
         signed = panel.difference and not _shows_one_map(panel)

@@ -56,6 +56,9 @@ def check_builder(policy: Any, family: str, policy_kwargs: dict[str, Any]) -> No
         return
     if algorithm.family != family:
         network = network_of_class(type(policy).__name__) or NETWORKS["baseline"]
+        if network.name not in algorithm.networks:
+            able = list_algorithms(other for other in ALGORITHMS.values() if network.name in other.networks)
+            raise InputError(f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {able}.")
         raise InputError(
             f"{algorithm.class_name} cannot train {type(policy).__name__}. Use {algorithm.policy_class(network)}. "
             f"resolve_policy({network.name!r}, {algorithm.class_name}, env) gives it with its arguments."

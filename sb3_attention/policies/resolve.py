@@ -64,9 +64,11 @@ def resolve_policy(
 
 def policy_class(network: Network, algorithm: Algorithm) -> type[AttentionPolicy]:
     module = importlib.import_module(f"sb3_attention.policies.heads.{network.kind.module}")
-    if not hasattr(module, algorithm.policy_class(network)):
-        able = list_algorithms(each for each in ALGORITHMS.values() if hasattr(module, each.policy_class(network)))
-        raise InputError(f"{algorithm.class_name} cannot train {network.name!r}. Use one of: {able}.")
+    able = [
+        each for each in ALGORITHMS.values() if network.name in each.networks and hasattr(module, each.policy_class(network))
+    ]
+    if algorithm not in able:
+        raise InputError(f"{algorithm.class_name} cannot train {network.name!r}. Use {list_algorithms(able)}.")
     return getattr(module, algorithm.policy_class(network))
 
 

@@ -9,6 +9,7 @@ from sb3_attention import resolve_policy
 from sb3_attention.registry import ALGORITHMS
 from tests.envs import Masked, Noise, batch, floats, pixels
 
+PPO_NETWORKS = ALGORITHMS["ppo"].networks
 ACTIONS = {
     "Discrete": spaces.Discrete(3),
     "MultiDiscrete": spaces.MultiDiscrete([2, 3]),

@@ -22,7 +22,7 @@ from sb3_attention.registry import ALGORITHMS, NETWORKS
 from tests import equations
 from tests.commands import ROOT
 from tests.envs import Noise, batch, floats, pixels
-from tests.policies.helpers import ACTIONS, algorithm_class, assert_identical, small_model
+from tests.policies.helpers import ACTIONS, PPO_NETWORKS, algorithm_class, assert_identical, small_model
 
 DICT = spaces.Dict(a=pixels(1, 36, 44), b=floats(), c=spaces.Discrete(3))
 ONE_OF_EACH_FAMILY = list({row.family: algo for algo, row in reversed(ALGORITHMS.items())}.values())
@@ -50,7 +50,7 @@ def train_save_and_load(model, folder, may_rest=()):
 
 # A torso knows nothing of its algorithm, so the variants take turns.
 PAIRS = {
-    *(("ppo", name) for name in NETWORKS),
+    *(("ppo", name) for name in PPO_NETWORKS),
     *itertools.product(ALGORITHMS, ["san-asf", "action-queries"]),
     *zip(ALGORITHMS, itertools.cycle(["baseline", *filter(None, equations.VARIANTS)])),
 }
@@ -124,7 +124,8 @@ def test_self_attention_keeps_the_stock_layers_and_asf_the_stock_critics(algo):
 
 
 def test_every_name_resolves_under_every_algorithm():
-    for (algo, row), name in itertools.product(ALGORITHMS.items(), NETWORKS):
+    for algo, name in ((key, name) for key, each in ALGORITHMS.items() for name in each.networks):
+        row = ALGORITHMS[algo]
         space, actions = pixels(1, 4, 4), ACTIONS[row.actions[0]]
         policy, kwargs = resolve_policy(name, algo, Noise(space, actions), dict(net_arch=[2]))
         small = dict(ortho_init=False) if "ActorCritic" in row.family else {}

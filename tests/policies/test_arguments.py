@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import sb3_attention
 from sb3_attention import ASFPolicy
-from sb3_attention.registry import ALGORITHMS, NETWORKS
+from sb3_attention.registry import ALGORITHMS
 from tests.envs import floats
 from tests.policies.helpers import algorithm_class
 
@@ -31,7 +31,7 @@ def expected_options(algo, name):
 def test_signature_and_docstring(algo):
     aliases = algorithm_class(algo).policy_aliases
     theirs = inspect.signature(aliases.get("MlpPolicy") or aliases["MlpLstmPolicy"]).parameters
-    for name, network in NETWORKS.items():
+    for name, network in ALGORITHMS["ppo"].networks.items():
         policy = getattr(sb3_attention, ALGORITHMS[algo].policy_class(network))
         ours = inspect.signature(policy).parameters
         assert list(ours)[: len(theirs)] == list(theirs) and ours.keys() - theirs.keys() == expected_options(algo, name)

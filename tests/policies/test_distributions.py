@@ -7,9 +7,8 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sb3_attention.policies.gpu.graphs import _Pass
-from sb3_attention.registry import NETWORKS
 from tests.envs import batch, floats, pixels
-from tests.policies.helpers import ACTIONS, assert_identical, small_model
+from tests.policies.helpers import ACTIONS, PPO_NETWORKS, assert_identical, small_model
 
 
 @pytest.mark.parametrize("actions", ACTIONS)
@@ -33,7 +32,7 @@ class Operations(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    "name, actions", [*((name, "Discrete") for name in NETWORKS), *(("asf", each) for each in list(ACTIONS)[1:])]
+    "name, actions", [*((name, "Discrete") for name in PPO_NETWORKS), *(("asf", each) for each in list(ACTIONS)[1:])]
 )
 def test_the_pass_that_a_graph_captures_reads_nothing_back(name, actions, monkeypatch):
     # Tensors on the meta device hold no values, so whatever would wait for a GPU fails.

@@ -6,9 +6,11 @@ import pytest
 import stable_baselines3
 import torch as th
 from gymnasium import spaces
+from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_attention import ExportablePolicy, export_onnx, load_agent
+from sb3_attention.explain.probe import by_key
 from sb3_attention.registry import ALGORITHMS
 from tests import equations
 from tests.envs import Noise, batch, floats, pixels
@@ -79,9 +81,33 @@ def test_frames_with_their_channels_last_are_refused():
         ExportablePolicy(small_model("ppo", "san", pixels()))(th.zeros(1, 44, 52, 2))
 
 
-def test_a_recurrent_policy_is_refused():
-    with pytest.raises(ValueError, match="feed-forward"):
-        ExportablePolicy(small_model("ppo_lstm", "asf", floats()))
+@pytest.mark.parametrize(
+    "name, space, options",
+    [
+        ("transformer", floats(), dict(window=4, width=8, n_layers=2)),
+        ("transformer", DICT, dict(window=3, width=8, shared_lstm=True, enable_critic_lstm=False)),
+        ("asf", floats(), dict(lstm_hidden_size=5, n_lstm_layers=2, share_features_extractor=False)),
+        ("baseline", floats(), dict(lstm_hidden_size=5, enable_critic_lstm=False)),
+    ],
+)
+def test_a_recurrent_policy_takes_its_state_and_gives_the_next(name, space, options, tmp_path):
+    policy = equations.scrambled(small_model("ppo_lstm", name, space, **options).policy, 0.05).float()
+    export_onnx(policy, tmp_path / "a.onnx", action=True)
+    session, (layers, _, width) = onnxruntime.InferenceSession(tmp_path / "a.onnx"), policy.lstm_hidden_state_shape
+    assert [each.name for each in session.get_outputs()] == ["scores", "value", "action", "next_state"]
+    for size in (1, 3):
+        state = np.zeros((size, session.get_inputs()[-1].shape[1]), np.float32)
+        sb3_state = RNNStates(*[(th.zeros(layers, size, width),) * 2] * 2)
+        for step in range(6):
+            obs = {key: part[step : step + size] for key, part in by_key(batch(space, 8)).items()}
+            feed = {"obs" if key is None else f"obs_{key}": part for key, part in obs.items()}
+            scores, value, action, state = session.run(None, feed | {"state": state})
+            with th.no_grad():
+                *expected, sb3_state = policy(policy.obs_to_tensor(obs.get(None, obs))[0], sb3_state, th.zeros(size), True)
+            found = th.tensor(action), th.tensor(value), th.tensor(scores).log_softmax(1).amax(1)
+            th.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    with pytest.raises(ValueError, match="needs a state"):
+        ExportablePolicy(policy)(policy.obs_to_tensor(batch(space))[0])
 
 
 def run(path, obs, output):

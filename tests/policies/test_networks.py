@@ -14,14 +14,13 @@ from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
 import sb3_attention
 from sb3_attention import ASFPolicy, BaselinePolicy, SANPolicy, SelfAttentionCNN
 from sb3_attention.policies.resolve import policy_name
-from sb3_attention.registry import NETWORKS
 from tests import equations
 from tests.envs import Noise, batch, floats, pixels
-from tests.policies.helpers import outputs, small_ppo
+from tests.policies.helpers import PPO_NETWORKS, outputs, small_ppo
 
 
 # Action queries have theirs in test_queries.py.
-@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "action-queries"])
+@pytest.mark.parametrize("name", [name for name in PPO_NETWORKS if name != "action-queries"])
 def test_whole_policy_is_the_equations(name):
     policy = equations.scrambled(small_ppo(name).policy, 0.02)
     assert isinstance(policy, ActorCriticPolicy) and policy_name(policy) == name
@@ -99,7 +98,7 @@ def test_adam_is_fused_and_keeps_its_settings():
     assert (group["fused"], group["eps"]) == (None, 1e-8)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", PPO_NETWORKS)
 def test_every_parameter_is_trained(name):
     model = small_ppo(name)
     before = copy.deepcopy(model.policy.state_dict())

@@ -10,13 +10,15 @@ import pytest
 import torch as th
 
 from sb3_attention.policies.trained.outputs import outputs_of
-from sb3_attention.registry import ALGORITHMS, NETWORKS
+from sb3_attention.registry import ALGORITHMS
 from tests.policies.helpers import algorithm_class, small_model
 
 FOLDER = Path(__file__).parent.parent / "saved_models"
 # An algorithm and a network for each class.
 CLASSES = {
-    row.policy_class(network): (algo, name) for algo, row in reversed(ALGORITHMS.items()) for name, network in NETWORKS.items()
+    row.policy_class(network): (algo, name)
+    for algo, row in reversed(ALGORITHMS.items())
+    for name, network in row.networks.items()
 }
 
 
@@ -36,6 +38,7 @@ def test_still_loads(class_name):
 
 def save(class_name, algo, name):
     small = dict(width=8, net_arch=[8]) if name == "action-queries" else dict(features_extractor_kwargs=dict(features_dim=8))
+    small |= dict(width=8, window=4) if name == "transformer" else {}
     model = small_model(algo, name, **small, **({"lstm_hidden_size": 8} if algo == "ppo_lstm" else {}))
     with th.no_grad():
         for parameter in model.policy.parameters():

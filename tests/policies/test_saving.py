@@ -5,9 +5,8 @@ from stable_baselines3.common.save_util import load_from_zip_file, save_to_zip_f
 from stable_baselines3.common.torch_layers import NatureCNN
 
 from sb3_attention import SelfAttentionCNN
-from sb3_attention.registry import NETWORKS
 from tests.envs import Noise, floats, pixels
-from tests.policies.helpers import assert_identical, outputs, small_ppo
+from tests.policies.helpers import PPO_NETWORKS, assert_identical, outputs, small_ppo
 
 OPTIONS = [
     ("asf", floats(), {}),
@@ -19,7 +18,7 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("name, space, kwargs", [(name, pixels(), {}) for name in NETWORKS] + OPTIONS)
+@pytest.mark.parametrize("name, space, kwargs", [(name, pixels(), {}) for name in PPO_NETWORKS] + OPTIONS)
 def test_both_ways_of_saving_give_identical_outputs(name, space, kwargs, tmp_path):
     model = small_ppo(name, space, **kwargs).learn(16)
     model.save(tmp_path / "model.zip")

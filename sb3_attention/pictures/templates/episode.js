@@ -24,6 +24,7 @@ async function draw() {
       $("return").textContent = brief(step.return, 4);
       $("ends").style.visibility = step.ends ? "" : "hidden";
       $("cursor").style.left = placeOf(shown);
+      drawMemory(shown, goTo);
     }
   } finally {
     isDrawing = false;

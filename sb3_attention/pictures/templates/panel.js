@@ -21,6 +21,7 @@ class Panel {
       this.part("method").add(new Option(`${data.legends.position.title}${Object.keys(this.blocks).length > 1 ? ` (${name})` : ""}`, FROM + name));
     }
     this.part("method").value = agent.method;
+    this.part("method").parentElement.hidden = !this.titles.size;
     this.part("picture").classList.toggle("clickable", this.hasBlocks);
     this.point = [0.5, 0.5];
   }
@@ -63,6 +64,7 @@ class Panel {
     const choice = $("explain").value;
     const key = `${choice === "value" ? "value" : "action"} ${this.part("method").value}`;
     const [packed, kind] = [seen.maps[key], this.agent.kinds[key]];
+    if (!this.titles.size) return { note: "A discrete observation has no map.", explained: seen.best };
     if (!packed) return { note: `This agent has no such map for ${choice === "value" ? "the value" : "actions"}. Choose another map.` };
     let maps = range(packed.shape[0]).map(await unpack(packed));
     const signed = $("difference").checked && maps.length > 1;

@@ -48,6 +48,7 @@ class AttentionPolicy(BasePolicy):
         vars(self).update(vars(common), **vars(head.configure(self, kwargs)))
         pass_on_axes(kwargs, common.channels_first)
         super().__init__(**kwargs)
+        self.head.complete(self, kwargs["lr_schedule"])
         set_precision(self, self.precision)
         refuse_mismatched_layers(self)
         for module in self.modules():
@@ -103,6 +104,7 @@ def _show_arguments(cls: Any, options: tuple[Option, ...]) -> None:
         if name in ("activation_fn", "features_extractor_class")
         else each
         for name, each in signature.parameters.items()
+        if name not in cls.head_class.unused_arguments
     ]
     keyword = inspect.Parameter.KEYWORD_ONLY
     ours = [inspect.Parameter(each.name, keyword, default=each.default, annotation=each.hint) for each in options]

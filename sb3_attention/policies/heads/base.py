@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtractor
+from stable_baselines3.common.type_aliases import Schedule
 
 from sb3_attention.nn.products import linear_layer
 from sb3_attention.nn.rows import RowLayers
@@ -15,6 +16,9 @@ from sb3_attention.registry import Option, options_of
 @dataclass(frozen=True)
 class Head:
     """SB3's own hidden layers. A subclass has its options as fields."""
+
+    #: Those of SB3's arguments that it ignores.
+    unused_arguments: ClassVar[tuple[str, ...]] = ()
 
     @property
     def name(self) -> str | None:
@@ -33,6 +37,9 @@ class Head:
             # SB3 gives this default to NatureCNN alone, and not to subclasses.
             kwargs.setdefault("net_arch", list(policy.cnn_net_arch))
         return self
+
+    def complete(self, policy: Any, lr_schedule: Schedule) -> None:
+        """Change what SB3's constructor has built, where it leaves no method to override."""
 
     def evaluate(self, policy: Any, evaluate_actions: Callable[[], Any]) -> Any:
         """An on-policy update's pass, to which a head may add a loss."""

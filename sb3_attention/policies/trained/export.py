@@ -1,5 +1,6 @@
 """A policy as a plain module, for ONNX and ``torch.compile``."""
 
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,10 @@ class ExportablePolicy(nn.Module):
     Scores are logits, Q-values, or the means of continuous actions before squashing or clipping. Observations
     are those of the model's ``observation_space``, so images have their channels first.
 
-    :param model: A feed-forward SB3 model or its policy, with or without attention. Like ``predict``,
+    A recurrent policy also takes a ``state`` [B, ``state_size``], which is zero at an episode's start, and gives the next
+    one as its last output.
+
+    :param model: An SB3 model or its policy, with or without attention. Like ``predict``,
         this puts the policy in evaluation mode.
     :param normalize: Take raw observations, and normalise them inside. ``True`` takes the statistics of the
         model's ``VecNormalize``. Or give an environment that has one. ``False`` leaves them out without a warning.
@@ -37,8 +41,7 @@ class ExportablePolicy(nn.Module):
         super().__init__()
         self.policy = policy_of(model)
         self.heads = outputs_of(self.policy)
-        if isinstance(self.heads, RecurrentOutputs):
-            raise InputError("A recurrent policy cannot be exported, as it has a state. Any feed-forward policy can.")
+        self.state_size = math.prod(self.heads.state_shape) if isinstance(self.heads, RecurrentOutputs) else 0
         parts = _parts(self.policy.observation_space)
         self.image_shapes = {key: part.shape for key, part in parts.items() if len(part.shape) == 3}
         normalisers = _normalisers(model, normalize, parts)
@@ -52,7 +55,9 @@ class ExportablePolicy(nn.Module):
             )
         self.to(self.policy.device).eval()
 
-    def forward(self, obs: PyTorchObs) -> tuple[th.Tensor, ...]:
+    def forward(self, obs: PyTorchObs, state: th.Tensor | None = None) -> tuple[th.Tensor, ...]:
+        if (state is None) == bool(self.state_size):
+            raise InputError("A recurrent policy needs a state of shape [batch, state_size], and no other policy takes one.")
         parts = dict(obs) if isinstance(obs, dict) else {"": obs}
         for key, shape in self.image_shapes.items():
             # This also fixes the sizes for the compiler, which fails on a map of symbolic height and width.
@@ -60,8 +65,9 @@ class ExportablePolicy(nn.Module):
                 raise InputError(f"The policy takes a batch of observations of shape {shape}, not {found}.")
         for key, normalise in zip(self.normalised, self.normalisers, strict=True):
             parts[key] = normalise(parts[key])
-        scores, value = self.heads.both(parts if isinstance(obs, dict) else parts[""])
-        return (scores, value) if self.action is None else (scores, value, self.action(scores))
+        obs = parts if isinstance(obs, dict) else parts[""]
+        scores, value, *after = self.heads.both(obs) if state is None else self.heads.step(obs, state)  # type: ignore[attr-defined]
+        return scores, value, *([] if self.action is None else [self.action(scores)]), *after
 
 
 def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = None, action: bool | None = None) -> None:
@@ -69,7 +75,8 @@ def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = 
     Write :class:`ExportablePolicy` as one ONNX file that takes any batch size. It needs the ``onnx`` extra.
 
     The input is ``obs``, or ``obs_KEY`` for each key of a Dict. The outputs are ``scores``, ``value`` and, on
-    request, ``action``. The model is left as it was.
+    request, ``action``. A recurrent policy has the further input ``state``, and the last output ``next_state``.
+    The model is left as it was.
     """
     with evaluating(policy_of(model)), unfused_transformers(), th.no_grad(), atomic(Path(path)) as partial:
         module = ExportablePolicy(model, normalize, action)
@@ -78,14 +85,15 @@ def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = 
         # torch would take a batch of one for a constant.
         example = {key: th.as_tensor(np.zeros((2, *part.shape), part.dtype), device=device) for key, part in parts.items()}
         is_dict = isinstance(space, spaces.Dict)
+        state = {"state": th.zeros(2, module.state_size, device=device)} if module.state_size else {}
         th.onnx.export(
             module,
             (),
             partial,
-            kwargs={"obs": example if is_dict else example[""]},
-            input_names=[f"obs_{key}" for key in parts] if is_dict else ["obs"],
-            output_names=["scores", "value", *["action"] * bool(action)],
-            dynamic_shapes={"obs": dict.fromkeys(parts, batch) if is_dict else batch},
+            kwargs={"obs": example if is_dict else example[""], **state},
+            input_names=[*(f"obs_{key}" if is_dict else "obs" for key in parts), *state],
+            output_names=["scores", "value", *["action"] * bool(action), *["next_state"] * bool(state)],
+            dynamic_shapes={"obs": dict.fromkeys(parts, batch) if is_dict else batch, **dict.fromkeys(state, batch)},
             dynamo=True,
             external_data=False,
             verbose=False,

@@ -69,6 +69,27 @@ class RecurrentOutputs(ActorCriticOutputs):
         lstm = self.policy.lstm_actor if self.policy.shared_lstm else self.policy.lstm_critic
         return super()._value(self.policy.critic(features) if lstm is None else lstm(features[None], state)[0][0], None)
 
+    @property
+    def state_shape(self) -> tuple[int, int, int]:
+        """For one environment: the two halves of the actor's state and of any that the critic has, their layers and width."""
+        layers, _, width = self.policy.lstm_hidden_state_shape
+        return 2 if self.policy.lstm_critic is None else 4, layers, width
+
+    def step(self, obs: PyTorchObs, state: th.Tensor) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
+        """The scores, the value and the next state. A state is [B, numbers]: those of ``state_shape``, flattened."""
+        policy, halves = self.policy, state.unflatten(1, self.state_shape).permute(1, 2, 0, 3).contiguous().unbind()
+        features = features_of(policy, obs, self.actor_extractor)
+        latent, after = policy.lstm_actor(features[None], halves[:2])
+        scores = super()._scores(latent[0], None)
+        if self.critic_extractor is not self.actor_extractor:
+            features = features_of(policy, obs, self.critic_extractor)
+        if policy.lstm_critic is not None:
+            latent, critics = policy.lstm_critic(features[None], halves[2:])
+            after = (*after, *critics)
+        elif not policy.shared_lstm:
+            latent = policy.critic(features)[None]
+        return scores, super()._value(latent[0], None), th.stack(after).permute(2, 0, 1, 3).flatten(1)
+
 
 class QOutputs(Outputs):
     def __init__(self, network: Any) -> None:
