@@ -145,15 +145,15 @@ def pointer_scores(layers, tables):
 def memory(module, episode):
     """For one episode's [T, F] features from its first step: the outputs, and the first layer's [T, H, window] weights."""
     tokens, window = [module.embed(x) + (step == 0) * module.first_step for step, x in enumerate(episode)], module.window
-    weights = th.zeros(len(module.layers), len(episode), module.layers[0].n_heads, window, dtype=episode.dtype)
+    weights = th.zeros(len(module.layers), len(episode), len(module.layers[0].key), window, dtype=episode.dtype)
     for depth, layer in enumerate(module.layers):
         z, after = [layer.norm(each) for each in tokens], []
         for i, own in enumerate(tokens):
             ages, gathered, counts = range(min(window, i + 1)), [], []
-            for head, columns in enumerate(th.arange(len(own)).chunk(layer.n_heads)):
-                products = th.stack([layer.query(z[i])[columns] @ layer.key(z[i - k])[columns] for k in ages])
+            for head, columns in enumerate(th.arange(len(own)).chunk(len(layer.key))):
+                products = th.stack([layer.query(z[i])[columns] @ (layer.key[head] @ z[i - k]) for k in ages])
                 w = th.softmax(products / len(columns) ** 0.5 + 10 * layer.age_bias[head, : len(ages)], dim=0)
-                gathered.append(sum(w[k] * layer.content(z[i - k])[columns] for k in ages))
+                gathered.append(sum(w[k] * (layer.content[head] @ z[i - k]) for k in ages))
                 counts.append(-(w**2).sum().log()[None])
                 weights[depth, i, head, : len(ages)] = w.detach()
             t = own + layer.output(th.cat(gathered + counts))

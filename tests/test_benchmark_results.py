@@ -36,6 +36,11 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
     assert model.num_timesteps == 100_352
 
 
+def test_the_shipped_memory_agent_recalls():
+    model, env = load_agent(RESULTS / "memory/agent", render=False)
+    assert evaluate_policy(model, env, 10)[0] > 0.95
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", ["action-queries", "asf", "san"])
 def test_the_pong_agents_see(policy):

@@ -32,10 +32,11 @@ class MemoryLayer(nn.Module):
 
     def __init__(self, window: int, width: int, n_heads: int) -> None:
         super().__init__()
-        self.n_heads, self.norm = n_heads, nn.LayerNorm(width)
-        # A bias on the keys adds the same number to every logit, which the softmax cancels.
-        self.query, self.key = nn.Linear(width, width), nn.Linear(width, width, bias=False)
-        self.content, self.output = nn.Linear(width, width), nn.Linear(width + n_heads, width)
+        self.norm, self.query, self.output = nn.LayerNorm(width), nn.Linear(width, width), nn.Linear(width + n_heads, width)
+        # K and V, as [H, d, W]. They are linear, so they are applied once for each query, and not to every remembered step.
+        self.key, self.content = (
+            nn.Parameter((2 * th.rand(n_heads, width // n_heads, width) - 1) / math.sqrt(width)) for _ in "KV"
+        )
         self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
         # Half of the heads start by preferring recent steps, each less than the last, and the others start even.
         slopes = th.tensor([8.0**-head if head < n_heads // 2 else 0.0 for head in range(n_heads)])
@@ -47,19 +48,17 @@ class MemoryLayer(nn.Module):
 
         :param present: [B, T, 1, window]: the ages that lie within the episode.
         """
-        n_new, window = present.shape[1], present.shape[3]
+        n_new, window, (n_heads, head_width, _) = present.shape[1], present.shape[3], self.key.shape
         z = self.norm(tokens)
-        query, key, content = map(self._by_head, (self.query(z[:, -n_new:]), self.key(z), self.content(z)))
-        logits = _by_age(query / math.sqrt(query.shape[3]) @ key.mT, window).transpose(1, 2) + BIAS_GAIN * self.age_bias
+        queries = self.query(z[:, -n_new:]).unflatten(2, (n_heads, -1)) / math.sqrt(head_width)
+        pairs = (th.einsum("bthd,hdw->bhtw", queries, self.key).flatten(1, 2) @ z.mT).unflatten(1, (n_heads, -1))
+        logits = _by_age(pairs, window).transpose(1, 2) + BIAS_GAIN * self.age_bias
         weights = logits.masked_fill(~present, -math.inf).softmax(dim=3)
         weights = attend(weights.flatten(0, 1), present.flatten(0, 1)).view_as(weights)
-        gathered = (_by_step(weights.transpose(1, 2)) @ content).transpose(1, 2).flatten(2)
+        mixed = (_by_step(weights.transpose(1, 2)).flatten(1, 2) @ z).unflatten(1, (n_heads, -1))
+        gathered = th.einsum("bhtw,hdw->bthd", mixed, self.content).flatten(2)
         new = tokens[:, -n_new:] + self.output(th.cat([gathered, -weights.square().sum(dim=3).log()], dim=2))
         return new + self.mlp(new)
-
-    def _by_head(self, x: th.Tensor) -> th.Tensor:
-        """[B, n, W] -> [B, H, n, W / H]"""
-        return x.unflatten(2, (self.n_heads, -1)).transpose(1, 2)
 
 
 def _by_age(pairs: th.Tensor, window: int) -> th.Tensor:
@@ -120,7 +119,8 @@ class TransformerMemory(nn.Module):
         opening = th.where(old_flags[:, -1:] > 0, _STEP, _FIRST_STEP).to(past.dtype)
         flags = th.cat([old_flags, opening, th.full_like(features[:, 1:, :1], _STEP)], dim=1)
         steps = th.cat([old, features if self.keeps_features else self.embed(features)], dim=1)
-        tokens = (self.embed(steps) if self.keeps_features else steps) + (flags == _FIRST_STEP) * self.first_step
+        is_first = (flags == _FIRST_STEP).to(past.dtype)
+        tokens = th.addcmul(self.embed(steps) if self.keeps_features else steps, is_first, self.first_step)
         present = (_by_age(flags.mT.expand(-1, features.shape[1], -1), self.window) > 0)[:, :, None]
         kept = [steps, flags]
         for layer, earlier in zip(self.layers, [None, *old_inputs], strict=True):

@@ -174,8 +174,11 @@ def _find_conf(flags: argparse.Namespace) -> str:
     # The zoo has no file for MaskablePPO, and PPO's settings suit it.
     algo = "ppo" if flags.algo == MASKABLE else flags.algo
     named = named_conf(flags.conf_file)
-    if named and algo != "ppo":
-        raise InputError(f"-conf {flags.conf_file} holds settings for PPO. Use --algo ppo, or leave -conf out.")
+    meant = find_algorithm("ppo_lstm" if named == CONFS["transformer"] else "ppo")
+    if named and algo != meant.name:
+        raise InputError(
+            f"-conf {flags.conf_file} holds settings for {meant.class_name}. Use --algo {meant.name}, or leave -conf out."
+        )
     return str(named or flags.conf_file or ExperimentManager(flags, algo, flags.env, "").config)
 
 

@@ -44,13 +44,13 @@ def echoer():
     model = RecurrentPPO(TransformerPolicy, Echo(), n_steps=64, batch_size=64, policy_kwargs=kwargs, seed=0)
     module = model.policy.lstm_actor
     (layer,) = module.layers
-    for each in (module.embed, layer.query, layer.content, layer.output, layer.mlp[3], model.policy.action_net):
+    for each in (module.embed, layer.query, layer.output, layer.mlp[3], model.policy.action_net):
         each.weight.zero_(), each.bias.zero_()
-    module.first_step.zero_()
+    module.first_step.zero_(), layer.content.zero_()
     layer.age_bias.copy_(-2 * (th.arange(WINDOW) - LAG).abs())
     # The symbol goes into the first two numbers, is copied from the attended step to the last two, and is read there.
     module.embed.weight[:2] = 2 * th.eye(2) - 1
-    layer.content.weight[2:, :2] = th.eye(2)
+    layer.content[0, 2:, :2] = th.eye(2)
     layer.output.weight[:, :4] = th.eye(4)
     model.policy.action_net.weight[:, 2:] = 10 * th.eye(2)
     return model

@@ -1,12 +1,15 @@
 """TransformerPolicy under unchanged RecurrentPPO."""
 
 import inspect
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
+from rl_zoo3.enjoy import enjoy
+from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import EvalCallback
@@ -18,6 +21,7 @@ from sb3_attention import SelfAttentionCNN, TokenAttention, TransformerPolicy, r
 from sb3_attention.envs import recall
 from sb3_attention.policies.resolve import policy_name
 from tests import equations
+from tests.commands import SHORT, cli, refusal
 from tests.envs import Noise, batch, floats, pixels
 from tests.policies.helpers import ACTIONS, assert_identical, assert_trains, small_model
 from tests.policies.test_algorithms import DICT, MINE
@@ -76,7 +80,7 @@ def test_nothing_comes_from_an_earlier_episode(start):
     [
         *((dict(space=floats(), actions=actions), "transformer") for actions in ACTIONS),
         (dict(space=floats(), actions="Box", use_sde=True), "transformer"),
-        (dict(space=spaces.Discrete(3)), "transformer"),
+        *((dict(space=ACTIONS[kind]), "transformer") for kind in ("Discrete", "MultiDiscrete", "MultiBinary")),
         (dict(space=DICT, precision="bf16"), "transformer"),
         (dict(space=pixels(1, 36, 36), n_layers=2), "transformer"),
         (dict(space=pixels(1, 36, 36), features_extractor_class=SelfAttentionCNN), "san-transformer"),
@@ -129,6 +133,28 @@ def test_the_lstms_sizes_are_taken_and_ignored_but_not_shown():
     assert not any(isinstance(module, th.nn.LSTM) for module in policy.modules()) and policy.lstm_output_dim == 8
     shown = inspect.signature(TransformerPolicy).parameters
     assert {"window", "shared_lstm"} < shown.keys() and not {"lstm_hidden_size", "tokens"} & shown.keys()
+
+
+@pytest.mark.slow
+def test_the_zoos_own_entry_for_an_lstm_trains_it_and_enjoy_plays_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    flags = ["--algo", "ppo_lstm", "--env", "CartPoleNoVel-v1", "-f", "logs"]
+    cli("train", *flags, "--policy", "transformer", *SHORT, "n_epochs:1")
+    assert "Policy: transformer (sb3_attention.TransformerPolicy)" in capsys.readouterr().out
+    monkeypatch.setattr("sys.argv", ["enjoy", *flags, "--no-render", "-n", "200"])
+    enjoy()
+    assert "Episode Reward" in capsys.readouterr().out
+    assert "--algo ppo_lstm" in refusal("train", "--env", "CartPole-v1", "-conf", "transformer")
+
+
+@pytest.mark.slow
+def test_a_search_tries_its_sizes(tmp_path):
+    flags = ["--algo", "ppo_lstm", "--env", "KeyRecall-v0", "--policy", "transformer", "-conf", "transformer", "-f", tmp_path]
+    search = ["-optimize", "--n-trials", 1, "--n-evaluations", 1, "--eval-episodes", 1, "--sampler", "random"]
+    with patch.dict(HYPERPARAMS_SAMPLER, ppo_lstm=lambda *_: {}), patch.dict(HYPERPARAMS_CONVERTER, ppo_lstm=dict):
+        cli("train", *flags, *search, "--no-optim-plots", *SHORT)
+    best = next(tmp_path.rglob("best.yml")).read_text()
+    assert all(name in best for name in ("window", "width", "n_heads", "n_layers"))
 
 
 def test_the_recall_task_pays_for_the_value_at_its_deciding_age():

@@ -110,6 +110,11 @@ class RecurrentFamily(_OnPolicy, RecurrentActorCriticPolicy):
 
     sb3_class, is_recurrent = RecurrentActorCriticPolicy, True
 
+    def _build(self, lr_schedule: Schedule) -> None:
+        # For a MultiDiscrete observation it is NumPy's integer, which torch's LSTM refuses.
+        self.features_dim = int(self.features_dim)
+        super()._build(lr_schedule)
+
     def evaluate_actions(self, obs: Any, actions: th.Tensor, *args: Any, **kwargs: Any) -> Any:
         # RecurrentPPO's buffer hands MultiBinary actions over as int8, which torch's Bernoulli refuses.
         actions = actions.float() if isinstance(self.action_space, spaces.MultiBinary) else actions

@@ -1,0 +1,103 @@
+!!python/object/apply:collections.OrderedDict
+- - - algo
+    - ppo_lstm
+  - - conf_file
+    - hyperparams/transformer.yml
+  - - cuda_graphs
+    - false
+  - - device
+    - auto
+  - - device_buffer
+    - false
+  - - env
+    - KeyRecall-v0
+  - - env_kwargs
+    - null
+  - - env_seed
+    - null
+  - - eval_env_kwargs
+    - null
+  - - eval_episodes
+    - 5
+  - - eval_freq
+    - -1
+  - - fast
+    - false
+  - - gym_packages
+    - []
+  - - hyperparams
+    - null
+  - - log_folder
+    - logs/transformer
+  - - log_interval
+    - -1
+  - - max_total_trials
+    - null
+  - - n_eval_envs
+    - 1
+  - - n_evaluations
+    - null
+  - - n_jobs
+    - 1
+  - - n_startup_trials
+    - 10
+  - - n_timesteps
+    - -1
+  - - n_trials
+    - 500
+  - - native_env
+    - false
+  - - no_optim_plots
+    - false
+  - - num_threads
+    - -1
+  - - optimization_log_path
+    - null
+  - - optimize_hyperparameters
+    - false
+  - - policy
+    - transformer
+  - - precision
+    - fp32
+  - - progress
+    - false
+  - - pruner
+    - median
+  - - run_id
+    - b86cdbdae9cc4d0d936a949308e7d29c
+  - - sampler
+    - tpe
+  - - save_freq
+    - -1
+  - - save_replay_buffer
+    - false
+  - - seed
+    - 0
+  - - storage
+    - null
+  - - study_name
+    - null
+  - - tensorboard_log
+    - ''
+  - - track
+    - false
+  - - trained_agent
+    - ''
+  - - trial_id
+    - null
+  - - truncate_last_trajectory
+    - true
+  - - uuid
+    - false
+  - - vec_env
+    - dummy
+  - - verbose
+    - 1
+  - - wandb_entity
+    - null
+  - - wandb_group
+    - null
+  - - wandb_project_name
+    - sb3
+  - - wandb_tags
+    - []
