@@ -73,6 +73,7 @@ def test_knocked_out_each_step_sees_itself_alone(echoer):
         knocked_out(echoer, "uniform-gates").__enter__()
 
 
+@pytest.mark.slow
 def test_check_says_that_it_needs_its_memory_and_how_far_back(echoer):
     result = check(echoer, Echo(), samples=40)
     found = result.to_dict()
@@ -82,6 +83,7 @@ def test_check_says_that_it_needs_its_memory_and_how_far_back(echoer):
     assert "given the latest 4 steps, but not given 2" in repr(result)
 
 
+@pytest.mark.slow
 def test_check_says_no_if_the_memory_is_not_read(echoer):
     echoer.policy.action_net.weight.data = echoer.policy.action_net.weight.data.roll(2, dims=1)
     result = check(echoer, Echo(), samples=10)
