@@ -13,7 +13,7 @@ KeyRecall-v0: &defaults
   # An action earns its reward at once, and changes nothing that follows.
   gamma: 0.5
 
-# For any other environment. The window must reach the oldest step that matters.
+# For any other environment but Atari. The window must reach the oldest step that matters.
 default:
   <<: *defaults
   policy_kwargs: {window: 128}

@@ -77,7 +77,7 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
     kinds = {(each.target, name): _kind(each, name) for each in both for name in maps.available_methods(each)}
     method = options.method or ("perturbation" if options.per_frame else "attention" if options.difference else None)
     method = method or next((name for name in ("hires-cam", "attention") if (probe.target, name) in kinds), "perturbation")
-    has_memory = memory.weights_by_age(weights.capture(both[0])) is not None
+    has_memory = memory.weights_by_age(weights.capture(probe)) is not None
     # A discrete observation has no map, but a memory of such is worth drawing.
     if kinds or not has_memory or options.method or options.per_frame or options.difference:
         maps.check_method(probe, method, options.per_frame)
@@ -214,7 +214,8 @@ class LazyExplanation(Explanation):
 
     @cached_property
     def memory(self) -> np.ndarray | None:
-        by_age = memory.weights_by_age(self._captured) if self._panel.has_memory else None
+        captured = self._captured if self._panel.target == "action" else weights.capture(self._probes["value"])
+        by_age = memory.weights_by_age(captured) if self._panel.has_memory else None
         return None if by_age is None else by_age[0].cpu().numpy()
 
 

@@ -137,7 +137,9 @@ class CheckResult:
             for horizon, change in zip(found["horizons"], found["decision_changes"], strict=True)
             if change >= SMALL_CHANGE
         ]
-        if too_few:
+        if found["window"] in too_few:
+            yield f"  Through its later layers, it uses steps from before its window of {found['window']:,}."
+        elif too_few:
             enough = min(2 * too_few[-1], found["window"])
             yield f"  It decides much the same given the latest {enough:,} steps, but not given {too_few[-1]:,}."
         else:

@@ -220,7 +220,9 @@ def why_not(probe: Probe) -> str:
     if weights_to_draw(probe):
         return ""
     if others := capture(probe):
-        reason = f"its attention ({', '.join(others)}) lies on channels or learned features, not on its input"
+        reason = (
+            f"its attention ({', '.join(others)}) lies on channels or learned features, or on earlier steps, not on its input"
+        )
         if probe.is_image and any(each.marker.over in ("positions", "tokens") and not each.grid for each in others.values()):
             reason += ". If it lies on patches, mark it with over='positions' and their shape=(rows, columns)"
         return reason

@@ -19,6 +19,7 @@ from torch.nn import functional as F
 
 from sb3_attention.nn.weights import AttentionWeights
 
+State = tuple[th.Tensor, th.Tensor]
 # The table of biases is multiplied by this, so that it can move at PPO's learning rates.
 BIAS_GAIN = 10.0
 # A longer sequence goes through in pieces, so that memory does not grow with the square of its length.
@@ -100,31 +101,41 @@ class TransformerMemory(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.attend = AttentionWeights("steps", per="head", name=name, average_heads=True)
 
-    def forward(
-        self, features: th.Tensor, state: tuple[th.Tensor, th.Tensor] | None = None
-    ) -> tuple[th.Tensor, tuple[th.Tensor, th.Tensor]]:
+    def forward(self, features: th.Tensor, state: State | None = None) -> tuple[th.Tensor, State]:
         """[T, B, input_size] -> [T, B, W]. Each half of a state is [1, B, hidden_size]."""
-        flat = features.new_zeros(features.shape[1], 2 * self.hidden_size) if state is None else th.cat(state, dim=2)[0]
-        past = flat[:, : (self.window - 1) * sum(self.step_sizes)].unflatten(1, (self.window - 1, -1))
+        steps = features.transpose(0, 1) if self.keeps_features else self.embed(features.transpose(0, 1))
+        past = self._unpack(steps.new_zeros(1, len(steps), 2 * self.hidden_size) if state is None else th.cat(state, dim=2))
         outputs = []
-        for piece in features.transpose(0, 1).split(MAX_PIECE, dim=1):
-            output, past = self._extend(piece, past)
+        for piece in steps.split(MAX_PIECE, dim=1):
+            opening = th.where(past.split(self.step_sizes, dim=2)[1][:, -1:] > 0, _STEP, _FIRST_STEP).to(past.dtype)
+            output, past = self._extend(past, piece, th.cat([opening, th.full_like(piece[:, 1:, :1], _STEP)], dim=1))
             outputs.append(output)
-        flat = F.pad(past.flatten(1), (0, (self.window - 1) * sum(self.step_sizes) % 2))[None]
-        return th.cat(outputs, dim=1).transpose(0, 1), (flat[..., : self.hidden_size], flat[..., self.hidden_size :])
+        return th.cat(outputs, dim=1).transpose(0, 1), self._pack(past)
 
-    def _extend(self, features: th.Tensor, past: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        """[B, T, input_size] and [B, window - 1, numbers] -> [B, T, W] and the new past."""
-        old, old_flags, *old_inputs = past.split(self.step_sizes, dim=2)
-        opening = th.where(old_flags[:, -1:] > 0, _STEP, _FIRST_STEP).to(past.dtype)
-        flags = th.cat([old_flags, opening, th.full_like(features[:, 1:, :1], _STEP)], dim=1)
-        steps = th.cat([old, features if self.keeps_features else self.embed(features)], dim=1)
+    def forget(self, state: State, count: int) -> State:
+        """The state as if only its ``count`` latest steps had been seen. Later layers' inputs are computed again."""
+        past = self._unpack(th.cat(state, dim=2))
+        steps, flags, *_ = past[:, -count:].split(self.step_sizes, dim=2)
+        return self._pack(self._extend(th.zeros_like(past), steps, flags)[1])
+
+    def _extend(self, past: th.Tensor, new_steps: th.Tensor, new_flags: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
+        """[B, window - 1, numbers] and T more steps -> [B, T, W] and the new past."""
+        old_steps, old_flags, *old_inputs = past.split(self.step_sizes, dim=2)
+        kept = steps, flags = [th.cat([old_steps, new_steps], dim=1), th.cat([old_flags, new_flags], dim=1)]
         is_first = (flags == _FIRST_STEP).to(past.dtype)
         tokens = th.addcmul(self.embed(steps) if self.keeps_features else steps, is_first, self.first_step)
-        present = (_by_age(flags.mT.expand(-1, features.shape[1], -1), self.window) > 0)[:, :, None]
-        kept = [steps, flags]
+        present = _by_age(flags.mT.expand(-1, new_steps.shape[1], -1), self.window)[:, :, None] > 0
+        # Even an empty place attends to itself, or its softmax would be NaN.
+        present = present | (th.arange(self.window, device=past.device) == 0)
         for layer, earlier in zip(self.layers, [None, *old_inputs], strict=True):
             if earlier is not None:
                 kept.append(tokens := th.cat([earlier, tokens], dim=1))
             tokens = layer(tokens, present, self.attend)
         return self.norm(tokens), th.cat(kept, dim=2)[:, 1 - self.window :]
+
+    def _unpack(self, flat: th.Tensor) -> th.Tensor:
+        return flat[0, :, : (self.window - 1) * sum(self.step_sizes)].unflatten(1, (self.window - 1, -1))
+
+    def _pack(self, past: th.Tensor) -> State:
+        flat = F.pad(past.flatten(1), (0, (self.window - 1) * sum(self.step_sizes) % 2))[None]
+        return flat[..., : self.hidden_size], flat[..., self.hidden_size :]

@@ -31,7 +31,9 @@ def write_video(path: Path, panels: Sequence[Panel], steps: Iterable[Step], styl
     with contextlib.ExitStack() as stack:
         writer = None
         for step in itertools.islice(steps, 0, None, style.stride):
-            parts = [memory.one_step(panels[at].label, step.index, row, style.cmap) for at, row in _memories(panels, step)]
+            parts = [
+                memory.one_step(panels[at].memory_owner, step.index, row, style.cmap) for at, row in _memories(panels, step)
+            ]
             parts += [canvas.row(maps, down=0)] if (maps := draw_panels(panels, [step], style)) else []
             frame = to_image(canvas.framed(canvas.column(parts)))
             if writer is None:
@@ -57,7 +59,7 @@ def strip(panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) ->
     else:
         shown = _spread(steps, count)
     pictures, gap = draw_panels(panels, shown, style), 2 * canvas.GAP
-    parts = [memory.step_against_age(panels[at].label, rows, style.cmap) for at, rows in memories.items()]
+    parts = [memory.step_against_age(panels[at].memory_owner, rows, style.cmap) for at, rows in memories.items()]
     parts += pictures if first.is_image or not pictures else [canvas.row(pictures, gap, down=0)]
     return canvas.framed(canvas.column(parts, gap))
 

@@ -70,6 +70,10 @@ class Panel:
         return self.label + (", shown the same steps" if self.agent else "") + (f", key '{self.key}'" if self.key else "")
 
     @property
+    def memory_owner(self) -> str:
+        return self.label + (", its critic" if self.target == "value" else "")
+
+    @property
     def kind(self) -> MapKind:
         return self.kinds[self.target, self.method]
 

@@ -195,7 +195,7 @@ def takes_argument(policy: type, name: str) -> bool:
 
 
 def _head_name(policy: BasePolicy) -> str | None:
-    return policy.head.name if isinstance(policy, AttentionPolicy) else None
+    return policy.attention_head.name if isinstance(policy, AttentionPolicy) else None
 
 
 def _as_the_policy_sees(space: gym.Space) -> gym.Space:

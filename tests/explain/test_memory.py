@@ -12,7 +12,10 @@ from stable_baselines3.common.logger import configure
 
 from sb3_attention import AttentionCallback, TransformerPolicy
 from sb3_attention.explain import attention, check, knocked_out, record
+from sb3_attention.explain.memory import judge_memory
+from sb3_attention.explain.probe import PolicyInput, Probe
 from sb3_attention.pictures import canvas, memory
+from tests import equations
 from tests.envs import Noise, floats, pixels
 from tests.policies.helpers import small_model
 
@@ -78,8 +81,8 @@ def test_check_says_that_it_needs_its_memory_and_how_far_back(echoer):
     result = check(echoer, Echo(), samples=40)
     found = result.to_dict()
     assert result.answer == "yes" and list(found["knock_outs"]) == ["memory"] and set(found["returns"]) == {LENGTH}
-    assert found["memory"]["horizons"] == [1, 2, 4, 8] and found["memory"]["on_deciding_step"] == 1
-    assert [change > 0.2 for change in found["memory"]["decision_changes"]] == [True, True, False, False]
+    assert found["memory"]["horizons"] == [1, 2, 4, 8, 16] and found["memory"]["on_deciding_step"] == 1
+    assert [change > 0.2 for change in found["memory"]["decision_changes"]] == [True, True, False, False, False]
     assert "given the latest 4 steps, but not given 2" in repr(result)
 
 
@@ -88,6 +91,27 @@ def test_check_says_no_if_the_memory_is_not_read(echoer):
     echoer.policy.action_net.weight.data = echoer.policy.action_net.weight.data.roll(2, dims=1)
     result = check(echoer, Echo(), samples=10)
     assert result.answer == "no" and "given the present step alone" in repr(result)
+
+
+def test_the_value_is_drawn_with_the_critics_memory(echoer):
+    echoer.policy.lstm_critic.layers[0].age_bias.data[:, 1] = 10
+    episode = record(echoer, Echo(), target="value")
+    assert np.nanargmax(episode.steps[9].explanations[0].memory) == 1 and "critic" in episode.panels[0].memory_owner
+
+
+def test_with_two_layers_a_horizon_hides_all_older_steps():
+    policy = small_model("ppo_lstm", "transformer", floats(), "Box", window=4, width=8, n_layers=2).policy
+    policy, history = equations.scrambled(policy, 0.3).float(), th.randn(9, 1, 5)
+
+    @th.no_grad()
+    def after(steps):
+        # As in mid-episode: none of them is a first step.
+        policy.lstm_actor.first_step.zero_()
+        return Probe(policy, PolicyInput(steps[-1].numpy(), policy.lstm_actor(steps[:-1])[1] if len(steps) > 1 else None))
+
+    expected = [float((after(history[-count:]).outputs() - after(history).outputs()).abs().mean()) for count in (1, 2, 4)]
+    assert judge_memory(after(history), [None], True)["decision_changes"] == pytest.approx(expected, abs=1e-5)
+    assert min(expected) > 1e-3
 
 
 def test_the_callback_logs_the_mean_age(echoer):

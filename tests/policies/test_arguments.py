@@ -55,7 +55,7 @@ def test_a_subclass_adds_arguments_of_its_own():
             self.extra = extra
 
     policy = Mine(floats(), spaces.Discrete(2), lambda _: 0.1, extra=2, per_action=False)
-    assert (policy.extra, policy.mlp_extractor.policy_net.gate.activation, policy.head.name) == (
+    assert (policy.extra, policy.mlp_extractor.policy_net.gate.activation, policy.attention_head.name) == (
         2,
         "sigmoid",
         "state-attention",

@@ -135,6 +135,12 @@ def test_the_lstms_sizes_are_taken_and_ignored_but_not_shown():
     assert {"window", "shared_lstm"} < shown.keys() and not {"lstm_hidden_size", "tokens"} & shown.keys()
 
 
+def test_positional_arguments_are_in_the_order_shown():
+    shown = {name: each.default for name, each in inspect.signature(TransformerPolicy).parameters.items()}
+    shown |= dict(observation_space=floats(), action_space=floats(2), lr_schedule=lambda _: 0.1, enable_critic_lstm=False)
+    assert TransformerPolicy(*list(shown.values())[: list(shown).index("window")]).lstm_critic is None
+
+
 @pytest.mark.slow
 def test_the_zoos_own_entry_for_an_lstm_trains_it_and_enjoy_plays_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

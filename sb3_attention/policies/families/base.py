@@ -37,7 +37,12 @@ class AttentionPolicy(BasePolicy):
     precision: str
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        given = dict(**inspect.signature(self.sb3_class).bind_partial(*args).arguments, **kwargs)
+        shown = [
+            each
+            for each in inspect.signature(self.sb3_class).parameters.values()
+            if each.name not in self.head_class.unused_arguments
+        ]
+        given = dict(**inspect.Signature(shown).bind_partial(*args).arguments, **kwargs)
         kwargs = {key: value for key, value in given.items() if value is not None}
         check_builder(self, self.sb3_class.__name__, kwargs)
         # SB3's own list for `policy.save` leaves some out.
@@ -48,7 +53,7 @@ class AttentionPolicy(BasePolicy):
         vars(self).update(vars(common), **vars(head.configure(self, kwargs)))
         pass_on_axes(kwargs, common.channels_first)
         super().__init__(**kwargs)
-        self.head.complete(self, kwargs["lr_schedule"])
+        self.attention_head.complete(self, kwargs["lr_schedule"])
         set_precision(self, self.precision)
         refuse_mismatched_layers(self)
         for module in self.modules():
@@ -71,7 +76,7 @@ class AttentionPolicy(BasePolicy):
         return options_of(CommonOptions, without="cuda_graphs")
 
     @property
-    def head(self) -> Head:
+    def attention_head(self) -> Head:
         """It holds nothing but the policy's options."""
         return self.head_class(**{each.name: getattr(self, each.name, each.default) for each in fields(self.head_class)})
 

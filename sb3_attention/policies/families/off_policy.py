@@ -84,7 +84,7 @@ class FocusedTQCActor(_GaussianActor, tqc.Actor):
 def _with_head(policy: Any, network: Callable[..., Any], kwargs: dict[str, Any], torso: BaseFeaturesExtractor | None) -> Any:
     """An actor or a Q-network, in which the head's layers take the place of SB3's hidden ones."""
     kwargs = policy._update_features_extractor(kwargs, torso)
-    focus = policy.head.actor(policy, kwargs["features_extractor"], kwargs["features_dim"], kwargs["net_arch"])
+    focus = policy.attention_head.actor(policy, kwargs["features_extractor"], kwargs["features_dim"], kwargs["net_arch"])
     return network(**kwargs | {"features_dim": focus.latent_dim, "net_arch": [], "focus": focus}).to(policy.device)
 
 
@@ -94,7 +94,7 @@ class DQNFamily(AttentionPolicy, DQNPolicy):
     sb3_class = DQNPolicy
 
     def make_q_net(self) -> QNetwork:
-        if not isinstance(self.head, RowHead):
+        if not isinstance(self.attention_head, RowHead):
             return super().make_q_net()
         return _with_head(self, FocusedQNetwork, self.net_args, None)
 
@@ -105,7 +105,7 @@ class QRDQNFamily(AttentionPolicy, QRDQNPolicy):
     sb3_class = QRDQNPolicy
 
     def make_quantile_net(self) -> QuantileNetwork:
-        if not isinstance(self.head, RowHead):
+        if not isinstance(self.attention_head, RowHead):
             return super().make_quantile_net()
         return _with_head(self, FocusedQuantileNetwork, self.net_args, None)
 
@@ -116,13 +116,15 @@ class _Continuous(AttentionPolicy):
     critic_class: ClassVar[type] = ContinuousCritic
 
     def make_actor(self: Any, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
-        if not isinstance(self.head, RowHead):
+        if not isinstance(self.attention_head, RowHead):
             return super().make_actor(features_extractor)  # type: ignore[misc]
-        return _with_head(self, self.actor_class, self.actor_kwargs, features_extractor or self.head.actor_torso(self))
+        return _with_head(
+            self, self.actor_class, self.actor_kwargs, features_extractor or self.attention_head.actor_torso(self)
+        )
 
     def make_critic(self: Any, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)
-        readers = self.head.critic_readers(self, kwargs["features_extractor"], kwargs["n_critics"])
+        readers = self.attention_head.critic_readers(self, kwargs["features_extractor"], kwargs["n_critics"])
         critic = self.critic_class(**kwargs | {"features_dim": readers[0].latent_dim} if readers else kwargs)
         for network, reader in zip(critic.q_networks, readers, strict=False):
             network.insert(0, reader)

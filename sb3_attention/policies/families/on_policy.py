@@ -25,15 +25,15 @@ class _OnPolicy(AttentionPolicy):
     is_on_policy = True
 
     def _build_mlp_extractor(self: Any) -> None:
-        if not isinstance(self.head, RowHead):
+        if not isinstance(self.attention_head, RowHead):
             return super()._build_mlp_extractor()  # type: ignore[misc]
         arch = self.net_arch if isinstance(self.net_arch, dict) else {"pi": self.net_arch, "vf": self.net_arch}
         n_features = self.lstm_output_dim if self.is_recurrent else self.features_dim
-        self.mlp_extractor = self.head.actor_and_critic(self, n_features, arch.get("pi", []), arch.get("vf", []))
+        self.mlp_extractor = self.attention_head.actor_and_critic(self, n_features, arch.get("pi", []), arch.get("vf", []))
 
     def _build(self: Any, lr_schedule: Schedule) -> None:
         super()._build(lr_schedule)  # type: ignore[misc]
-        if isinstance(self.head, RowHead):
+        if isinstance(self.attention_head, RowHead):
             layers = self.mlp_extractor.policy_net
             self.action_net = layers.output_layer(self.action_net)
             if self.ortho_init:
@@ -55,7 +55,7 @@ class _OnPolicy(AttentionPolicy):
 
     def evaluate_actions(self, obs: Any, actions: th.Tensor, *args: Any, **kwargs: Any) -> Any:
         evaluate = super().evaluate_actions  # type: ignore[misc]
-        return self.head.evaluate(self, functools.partial(evaluate, obs, actions, *args, **kwargs))
+        return self.attention_head.evaluate(self, functools.partial(evaluate, obs, actions, *args, **kwargs))
 
 
 class ActorCriticFamily(_OnPolicy, ActorCriticPolicy):
