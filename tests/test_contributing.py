@@ -33,7 +33,8 @@ with pytest.raises(ValueError, match="Use PPO, A2C, TRPO, DQN."):
 
 @pytest.mark.slow
 def test_a_new_kind_is_two_files_and_a_row(tmp_path):
-    shutil.copytree(ROOT / "sb3_attention", tmp_path / "sb3_attention")
+    for folder in ("sb3_attention", "hyperparams"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     blocks = re.findall(r"```py\n# (\S+)\n(.*?)```", (ROOT / "docs/contributing.md").read_text(encoding="utf-8"), re.DOTALL)
     assert len(blocks) == 3
     for name, code in blocks:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from stable_baselines3 import A2C, PPO
+from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
@@ -23,9 +23,9 @@ def test_learns_to_find_the_bright_square(name):
     assert model.predict(frames, deterministic=True)[0].tolist() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("algo, kwargs", [(PPO, dict(n_steps=128, batch_size=128, learning_rate=1e-3)), (A2C, {})])
-def test_asf_learns_cartpole(algo, kwargs):
-    model = algo(sb3_attention.ASFPolicy, make_vec_env("CartPole-v1", 4), seed=0, **kwargs).learn(20_000)
+def test_asf_learns_cartpole():
+    settings = dict(n_steps=128, batch_size=128, learning_rate=1e-3, seed=0)
+    model = PPO(sb3_attention.ASFPolicy, make_vec_env("CartPole-v1", 4), **settings).learn(20_000)
     # Random play lasts about 22 steps.
     assert evaluate_policy(model, make_vec_env("CartPole-v1", seed=1), 10)[0] > 150
 

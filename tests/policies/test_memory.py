@@ -180,5 +180,5 @@ def test_the_recall_task_pays_for_the_value_at_its_deciding_age():
 @pytest.mark.slow
 def test_it_learns_to_recall_by_content():
     settings = dict(n_steps=40, batch_size=160, n_epochs=4, learning_rate=2e-3, gamma=0.0, policy_kwargs=dict(window=40))
-    model = RecurrentPPO(TransformerPolicy, make_vec_env("KeyRecall-v0", 8), seed=0, **settings).learn(30_000)
+    model = RecurrentPPO(TransformerPolicy, make_vec_env("KeyRecall-v0", 8), seed=0, **settings).learn(20_000)
     assert evaluate_policy(model, make_vec_env("KeyRecall-v0", 8, seed=1), 32)[0] > 0.8
