@@ -11,6 +11,7 @@ from gymnasium import spaces
 from rl_zoo3.enjoy import enjoy
 from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 from sb3_contrib import MaskablePPO, RecurrentPPO
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -72,6 +73,19 @@ def test_nothing_comes_from_an_earlier_episode(start):
     stale = memory(th.randn(9, 1, 5, dtype=th.float64))[1]
     found, _ = TransformerPolicy._process_sequence(x, stale, starts, memory)
     th.testing.assert_close(found[start:], equations.memory(memory, x[start:])[0])
+
+
+@pytest.mark.parametrize("starting", [[], [0, 10], [0, 7]])
+def test_an_lstm_gets_sb3s_results_and_gradients(starting):
+    policy = small_model("ppo_lstm", "baseline", floats(), lstm_hidden_size=4, n_lstm_layers=2).policy.double()
+    x, state = th.randn(15, 5, dtype=th.float64), tuple(th.randn(2, 2, 3, 4, dtype=th.float64))
+    starts = th.eye(15, dtype=th.float64)[starting].sum(dim=0)
+
+    def through(owner):
+        outputs, after = owner._process_sequence(x, state, starts, policy.lstm_actor)
+        return outputs, after, th.autograd.grad(outputs.square().sum(), list(policy.lstm_actor.parameters()))
+
+    th.testing.assert_close(through(policy), through(RecurrentActorCriticPolicy))
 
 
 @pytest.mark.slow

@@ -37,6 +37,17 @@ def test_normalisation_and_the_best_score_survive_and_episodes_are_new():
     assert len({segment["seed"] for segment in study.record()["segments"]}) == 2 and first["obs"] != resumed["obs"]
 
 
+def test_a_transformer_goes_on_from_its_checkpoint():
+    policy = {"policy": "transformer", "policy_kwargs": {"window": 4, "width": 8}}
+    study = SmallStudy(policies=policy, algo="ppo_lstm", n_timesteps=90)
+    study.train(stop_at=60)
+    study.train()
+    model = load_agent(study.run_folder())[0]
+    assert study.starts() == [0, 60] and model.num_timesteps == 90 and model.policy.lstm_actor.window == 4
+    # One gradient step for each rollout, so the optimiser did not start afresh.
+    assert {int(state["step"]) for state in model.policy.optimizer.state.values()} == {3}
+
+
 def test_cuda_graphs_may_come_on_a_resume():
     SmallStudy({130: "stop"}).train()
     policy = {"policy": "asf", "label": "asf", "policy_kwargs": {"cuda_graphs": True}}

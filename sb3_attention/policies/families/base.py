@@ -37,12 +37,7 @@ class AttentionPolicy(BasePolicy):
     precision: str
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        shown = [
-            each
-            for each in inspect.signature(self.sb3_class).parameters.values()
-            if each.name not in self.head_class.unused_arguments
-        ]
-        given = dict(**inspect.Signature(shown).bind_partial(*args).arguments, **kwargs)
+        given = dict(**inspect.Signature(_sb3_arguments(type(self))[1:]).bind_partial(*args).arguments, **kwargs)
         kwargs = {key: value for key, value in given.items() if value is not None}
         check_builder(self, self.sb3_class.__name__, kwargs)
         # SB3's own list for `policy.save` leaves some out.
@@ -97,23 +92,27 @@ def _take(options: type, kwargs: dict[str, Any]) -> Any:
     return options(**{each.name: kwargs.pop(each.name) for each in fields(options) if each.name in kwargs})
 
 
+def _sb3_arguments(cls: Any) -> list[inspect.Parameter]:
+    """Those of SB3's constructor that apply to the class, with ``self`` first."""
+    parameters = inspect.signature(cls.sb3_class.__init__).parameters.values()
+    return [each for each in parameters if each.name not in cls.head_class.unused_arguments]
+
+
 def _show_arguments(cls: Any, options: tuple[Option, ...]) -> None:
     """Have ``help()`` and the API reference show SB3's arguments, then the options that apply to this class."""
 
     def __init__(self: AttentionPolicy, *args: Any, **kwargs: Any) -> None:
         super(cls, self).__init__(*args, **kwargs)
 
-    signature = inspect.signature(cls.sb3_class.__init__)
     theirs = [
         each.replace(default=None, annotation=each.annotation | None)
-        if name in ("activation_fn", "features_extractor_class")
+        if each.name in ("activation_fn", "features_extractor_class")
         else each
-        for name, each in signature.parameters.items()
-        if name not in cls.head_class.unused_arguments
+        for each in _sb3_arguments(cls)
     ]
     keyword = inspect.Parameter.KEYWORD_ONLY
     ours = [inspect.Parameter(each.name, keyword, default=each.default, annotation=each.hint) for each in options]
-    __init__.__signature__ = signature.replace(parameters=theirs + ours)  # type: ignore[attr-defined]
+    __init__.__signature__ = inspect.Signature(theirs + ours)  # type: ignore[attr-defined]
     __init__.__qualname__ = f"{cls.__qualname__}.__init__"
     cls.__init__ = __init__
     usage = f"It takes the arguments of SB3's ``{cls.sb3_class.__name__}``, where ``None`` suits the observation, and these."

@@ -39,7 +39,10 @@ class _OnPolicy(AttentionPolicy):
             if self.ortho_init:
                 layers.init_orthogonal()
             # A head may drop SB3's output layer.
-            self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)
+            self.rebuild_optimizer(lr_schedule)
+
+    def rebuild_optimizer(self: Any, lr_schedule: Schedule) -> None:
+        self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)
 
     def extract_features(self: Any, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         if features_extractor is not None:
@@ -119,3 +122,14 @@ class RecurrentFamily(_OnPolicy, RecurrentActorCriticPolicy):
         # RecurrentPPO's buffer hands MultiBinary actions over as int8, which torch's Bernoulli refuses.
         actions = actions.float() if isinstance(self.action_space, spaces.MultiBinary) else actions
         return super().evaluate_actions(obs, actions, *args, **kwargs)
+
+    @staticmethod
+    def _process_sequence(features: th.Tensor, lstm_states: Any, episode_starts: th.Tensor, lstm: Any) -> Any:
+        """SB3 would go step by step through any minibatch in which an episode starts."""
+        starts = episode_starts.reshape(lstm_states[0].shape[1], -1)
+        # RecurrentPPO's buffer starts a new sequence with each episode, but another caller need not.
+        if starts.shape[1] > 1 and starts[:, 1:].any():
+            return RecurrentActorCriticPolicy._process_sequence(features, lstm_states, episode_starts, lstm)
+        state = tuple(half.where(starts[None, :, :1] == 0, 0) for half in lstm_states)
+        outputs, state = lstm(features.unflatten(0, starts.shape).transpose(0, 1), state)
+        return outputs.transpose(0, 1).flatten(0, 1), state

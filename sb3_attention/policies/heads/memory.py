@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import torch as th
 from stable_baselines3.common.type_aliases import Schedule
 
 from sb3_attention.errors import InputError
@@ -35,7 +34,7 @@ class Memory(MemoryOptions, Head):
         if policy.lstm_critic is not None:
             policy.lstm_critic = TransformerMemory(policy.features_dim, **asdict(self), name="value_memory")
         policy.lstm_hidden_state_shape = (1, 1, policy.lstm_actor.hidden_size)
-        policy.optimizer = policy.optimizer_class(policy.parameters(), lr=lr_schedule(1), **policy.optimizer_kwargs)
+        policy.rebuild_optimizer(lr_schedule)
         if (algorithm := building_algorithm()) and not is_loading():
             self._check_buffer(policy.lstm_actor.hidden_size, algorithm.n_steps, algorithm.n_envs)  # type: ignore[attr-defined]
 
@@ -55,14 +54,3 @@ class TransformerPolicy(RecurrentFamily, head=Memory):
 
     The state that ``predict`` takes and returns holds those steps. Arguments that size the LSTM are ignored.
     """
-
-    @staticmethod
-    def _process_sequence(features: th.Tensor, lstm_states: Any, episode_starts: th.Tensor, lstm: Any) -> Any:
-        """SB3 would go step by step through any minibatch in which an episode starts."""
-        starts = episode_starts.reshape(lstm_states[0].shape[1], -1)
-        # RecurrentPPO's buffer starts a new sequence with each episode, but another caller need not.
-        if starts.shape[1] > 1 and starts[:, 1:].any():
-            return RecurrentFamily._process_sequence(features, lstm_states, episode_starts, lstm)
-        state = tuple(half.where(starts[None, :, :1] == 0, 0) for half in lstm_states)
-        outputs, state = lstm(features.unflatten(0, starts.shape).transpose(0, 1), state)
-        return outputs.transpose(0, 1).flatten(0, 1), state
