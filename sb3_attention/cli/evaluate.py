@@ -26,6 +26,8 @@ def run(argv: Sequence[str]) -> None:
             with contextlib.closing(env), progress_bar("Playing") as on_progress:
                 result = evaluate(model, env, args.steps, deterministic, args.seed, on_progress, args.use_masking)
             score = f"{result['mean']:.2f} ± {result['std']:.2f} (standard deviation) over {result['episodes']} episode(s)"
+            if successes := result.get("successes"):
+                score += f", success rate {result['success_rate']:.1%} of {len(successes)}"
             print(f"{path}: {score}", flush=True)
             saved = save_evaluation(Path(path), result, agent.as_trained(args))
             print(f"  Stored in {saved}, in place of any earlier evaluation")

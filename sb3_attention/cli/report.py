@@ -20,6 +20,7 @@ def run(argv: Sequence[str]) -> None:
         help="a folder with monitor files, TensorBoard, progress.csv or evaluations.npz at any depth, or an episodes.csv.gz",
     )
     add("-o", "--output", type=Path, default=Path("report"), metavar="DIR", help="default: %(default)s")
+    add("--metric", default="r", metavar="NAME", help="score this monitor column or logged scalar (default: the return)")
     add("--baseline", metavar="LABEL", help="the method to compare the others with (default: the one without attention)")
     add("--published", action="append", default=[], type=normalise_name, choices=PUBLISHED, help="add its figures; repeatable")
     add("--steps", type=positive, help="score the runs at this step (default: the shortest run's end)")
@@ -31,7 +32,8 @@ def run(argv: Sequence[str]) -> None:
 
     from sb3_attention.report.write import write_report
 
-    show(write_report(args.paths, args.output, args.baseline, args.published, args.steps, args.env, args.label), args.output)
+    options = args.baseline, args.published, args.steps, args.env, args.label, args.metric
+    show(write_report(args.paths, args.output, *options), args.output)
 
 
 def show(sections: list[Section], output: Path) -> None:

@@ -9,7 +9,8 @@ import jinja2
 from sb3_attention.report.latex import to_latex
 
 _PAGES = jinja2.Environment(loader=jinja2.PackageLoader("sb3_attention.report"), autoescape=True, trim_blocks=True)
-_MEDIA_TYPES = {"tex": "application/x-tex", "pdf": "application/pdf", "svg": "image/svg+xml"}
+PHONE = "phone"
+_MEDIA_TYPES = {PHONE: "image/svg+xml", "tex": "application/x-tex", "pdf": "application/pdf", "svg": "image/svg+xml"}
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Table:
 
 @dataclass
 class Figure:
-    """:param files: The picture by suffix: ``png``, ``pdf`` and ``svg``."""
+    """:param files: The picture by suffix: ``png``, ``pdf`` and ``svg``. ``PHONE`` is a narrow SVG, for the page alone."""
 
     name: str
     description: str

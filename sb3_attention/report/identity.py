@@ -5,6 +5,7 @@ Which logs are one run. Our own runs record an id, and a continued one its paren
 - Copies: logs that began at the same instant with the same scores count once.
 - Several logs: a training's logged means and evaluations belong to the best log that it has.
 
+The scores are always returns, whichever metric a report shows.
 Equal scores are evidence only where they vary: on a hard task, every run scores the same.
 Logs that the user labels apart are never joined. Where a rule leaves two answers, none is chosen, and a warning says so.
 """
@@ -23,7 +24,7 @@ from sb3_attention.runs.episodes import is_real_time
 from sb3_attention.runs.folder_names import EVAL_WORD, SEED_FOLDER, training_name, words
 from sb3_attention.runs.history import concatenate
 from sb3_attention.runs.reading import are_evaluations
-from sb3_attention.runs.run import EVALUATIONS, PROGRESS, SOURCES, TENSORBOARD, UNKNOWN, Run
+from sb3_attention.runs.run import EVALUATIONS, MONITOR, PROGRESS, SOURCES, SUCCESS, TENSORBOARD, UNKNOWN, Run, Series
 
 # A spreadsheet may keep no more digits than it shows.
 _ROUNDING = 0.006
@@ -73,6 +74,10 @@ def _join_parts(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run
             shift = 0 if log.has_episodes else step
             curve = [[x - step, y] for x, y in log.eval_curve if x > step]
             part = dataclasses.replace(log, steps=log.steps - shift, length=log.length - shift, eval_curve=curve)
+            part.metrics = {
+                name: own if own.source == MONITOR else own._replace(steps=own.steps - step).where(own.steps > step)
+                for name, own in log.metrics.items()
+            }
             wholes[log] = dataclasses.replace(concatenate(past, part, step), parts=(*past.parts, log))
     carried_on = {part for whole in wholes.values() for part in whole.parts[:-1]}
     runs = [wholes.get(log, log) for log in logs if log not in carried_on]
@@ -148,7 +153,7 @@ def same_scores(one: Run, other: Run, different: int = 1) -> bool:
     """Whether they agree as far as the shorter goes, through at least that many different scores."""
     ours, theirs = one.scores[: len(other.scores)], other.scores[: len(one.scores)]
     # The first score alone tells most runs apart, and is quick.
-    agree = all(np.allclose(ours[:count], theirs[:count], rtol=1e-6, atol=_ROUNDING) for count in (1, None))
+    agree = all(np.allclose(ours[:count], theirs[:count], 1e-6, _ROUNDING, equal_nan=True) for count in (1, None))
     return agree and len(np.unique(ours)) >= different
 
 
@@ -183,6 +188,7 @@ def _without_copies(logs: list[Run], notes: list[str]) -> list[Run]:
             kept.append(log)
             continue
         run.aliases += [path for path in dict.fromkeys([log.path, *log.aliases]) if path not in (run.path, *run.aliases)]
+        run.metrics = log.metrics | run.metrics
         if log.labelled and not run.labelled:
             run.label, run.labelled = log.label, True
         if claims := [key for key in ("seed", "policy") if getattr(log, key) not in (getattr(run, key), None, UNKNOWN)]:
@@ -200,6 +206,8 @@ def independent_runs(runs: list[Run], notes: list[str]) -> list[Run]:
     for run in sorted(runs, key=lambda run: (-run.length, -len(run.scores), not run.evaluation, run.started, run.path)):
         others = kept[run.label, run.env]
         if twin := next((other for other in others if _share_episodes(run, other)), None):
+            # A seed may have been trained again in order to log more.
+            twin.metrics = (run.metrics if same_scores(run, twin) else {}) | twin.metrics
             notes.append(
                 f"{run.path} repeats the episodes that {twin.path} begins with, so they are one seed. It is left out."
             )
@@ -219,13 +227,13 @@ def _share_episodes(one: Run, other: Run) -> bool:
 
 
 def _best_logs(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]:
-    """Of each training, the log with the best source. It takes over the evaluations of the others."""
+    """Of each training, the log with the best source. It takes over the evaluations and the scalars of the others."""
     eval_monitors = _evaluation_monitors(logs)
-    ranks = {log: len(_RANKS) if log in eval_monitors else _RANKS[log.source] for log in logs}
+    ranks = {log: (log in eval_monitors, np.isnan(log.scores).all(), _RANKS[log.source]) for log in logs}
     kept: list[Run] = []
     for log in sorted(logs, key=ranks.__getitem__):
         if run := _find_training(log, [run for run in kept if ranks[run] < ranks[log] and _could_be_one(log, run)]):
-            run.eval_curve = run.eval_curve or log.evaluations or (_curve_by_the_clock(log, run) if log.has_episodes else [])
+            _take_over(run, log)
             joins.append(f"{log.path} holds the {'evaluation episodes' if log.has_episodes else 'means'} of {run.path}")
         elif log in eval_monitors:
             notes.append(
@@ -284,10 +292,20 @@ def _means_agree(log: Run, run: Run) -> bool:
     return len(points) > 2 and share_found(points[:20]) >= 0.8 and share_found(points[-20:]) > 0.6
 
 
-def _curve_by_the_clock(log: Run, run: Run) -> list[list[float]]:
-    """Episodes between which the training logged nothing are one evaluation, at the last step that it had logged."""
-    steps = np.append(0, run.steps)[np.searchsorted(np.sort(run.times), log.times)]
-    return [[float(step), float(log.scores[steps == step].mean())] for step in np.unique(steps) if len(run.times)]
+def _take_over(run: Run, log: Run) -> None:
+    """Add what only ``log`` has to its training's run."""
+    run.eval_curve = run.eval_curve or log.evaluations
+    if not log.has_episodes:
+        # A script that is run again replaces its monitor files, but leaves its earlier event files.
+        columns = {name: own for name, own in run.metrics.items() if own.source == MONITOR}
+        run.metrics = (run.metrics | log.metrics if _overlap_in_time(log, run) else log.metrics | run.metrics) | columns
+    elif len(run.times):
+        # Episodes between which the training logged nothing are one evaluation, at the last step that it had logged.
+        steps, which = np.unique(np.append(0, run.steps)[np.searchsorted(np.sort(run.times), log.times)], return_inverse=True)
+        counts, successes = np.bincount(which), log.metrics.get(SUCCESS[0])
+        run.eval_curve = run.eval_curve or np.column_stack([steps, np.bincount(which, log.scores) / counts]).tolist()
+        if successes and len(successes.steps) == len(which):
+            run.metrics.setdefault(SUCCESS[2], Series(steps, np.bincount(which, successes.values) / counts, EVALUATIONS))
 
 
 def _warn_of_unclear_names(runs: list[Run], notes: list[str]) -> None:

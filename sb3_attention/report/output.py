@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from sb3_attention.errors import InputError
@@ -72,12 +72,15 @@ def _checksum_line(name: str, content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()}  {name}"
 
 
-def replace_archive(path: Path, runs: Sequence[Run], notes: list[str]) -> None:
-    """:param runs: Labelled, and joined to their parents. The archive gets their parts, as they were logged."""
+def replace_archive(path: Path, runs: Sequence[Run], metrics: Container[str], notes: list[str]) -> None:
+    """
+    :param runs: Labelled, and joined to their parents. The archive gets their parts, as they were logged.
+    :param metrics: The names of those that the report shows.
+    """
     labels = {part: run.label for run in sorted(runs, key=lambda run: -len(run.parts)) for part in run.parts}
     logged = sorted(labels, key=lambda run: (labels[run], run.env, run.seed or 0, run.started, run.path))
     with atomic(path) as partial:
-        write_archive(partial, {run: labels[run] for run in logged})
+        write_archive(partial, {run: labels[run] for run in logged}, metrics)
         if path.exists() and not filecmp.cmp(path, partial, shallow=False) and (reason := _why_keep(path, logged)):
             names = (path.with_name(f"earlier-{number}.csv.gz") for number in itertools.count(1))
             with atomic(kept := next(name for name in names if not name.exists())) as copy:
@@ -95,7 +98,8 @@ def _why_keep(path: Path, new: list[Run]) -> str:
 
 
 def _contains(run: Run, other: Run) -> bool:
-    return len(run.scores) >= len(other.scores) and is_copy(run, other) and same_scores(run, other)
+    is_whole = len(run.scores) >= len(other.scores) and run.metrics.keys() >= other.metrics.keys()
+    return is_whole and is_copy(run, other) and same_scores(run, other)
 
 
 def _is_still_logged(run: Run) -> bool:

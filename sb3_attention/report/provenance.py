@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from sb3_attention.report.labels import group_by
-from sb3_attention.runs.run import EVALUATIONS, MONITOR, PROGRESS, SOURCES, TENSORBOARD, Run
+from sb3_attention.report.metric import Metric
+from sb3_attention.runs.run import EVALUATIONS, MONITOR, SOURCES, Run
 
 _DEFINITIONS = {
     MONITOR: "the mean of the last 100 training episodes",
-    TENSORBOARD: "SB3's logged mean of the latest training episodes (100 by default)",
-    PROGRESS: "SB3's logged mean of the latest training episodes (100 by default)",
     EVALUATIONS: "the mean of the latest evaluation's episodes",
 }
+_LOGGED_MEAN = "SB3's logged mean of the latest training episodes (100 by default)"
 
 
 def sources_of(runs: Iterable[Run]) -> list[str]:
@@ -32,7 +32,8 @@ def source_line(runs: Sequence[Run]) -> str:
     return f"Source: {name_sources(runs)}." if len(sources_of(runs)) == 1 else "Sources are mixed: each method names its own."
 
 
-def definition(runs: Sequence[Run]) -> str:
+def definition(runs: Sequence[Run], metric: Metric) -> str:
     """What a point of these runs' curves is."""
-    first, *others = sources_of(runs)
-    return _DEFINITIONS[first] + "".join(f"; from {SOURCES[source]}, {_DEFINITIONS[source]}" for source in others)
+    logged = _LOGGED_MEAN if metric.is_of_episodes else "the latest logged value"
+    (_, first), *others = ((source, _DEFINITIONS.get(source, logged)) for source in sources_of(runs))
+    return first + "".join(f"; from {SOURCES[source]}, {text}" for source, text in others)

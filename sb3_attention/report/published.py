@@ -1,6 +1,6 @@
 """The sections about published figures, alone or beside the user's. The two never enter one mean."""
 
-from sb3_attention.report import plots, tables
+from sb3_attention.report import comparison, plots, tables
 from sb3_attention.report.document import Section, Table
 from sb3_attention.report.measured import FINAL, Measured, evaluation_cells
 from sb3_attention.report.reference import PAPERS, paper_scores, published_table, short_env
@@ -38,7 +38,7 @@ def _paper_alone(name: str, credit: str) -> list:
 
 
 def _beside_paper(name: str, credit: str, measured: Measured) -> Table | str:
-    paper, theirs, ours = PAPERS[name], paper_scores(name), measured.metrics[PAPERS[name].metric]
+    paper, theirs, ours = PAPERS[name], paper_scores(name), measured.results[PAPERS[name].metric]
     headers = [paper.metric, "Steps measured", *(f"{label}, measured" for label in ours)]
     headers += [f"{label}, paper at {paper.steps // 10**6}M" for label in theirs]
     table = Table(f"{name}-scores", f"The paper's columns hold its {credit} {measured.source_line}", headers, [])
@@ -50,23 +50,30 @@ def _beside_paper(name: str, credit: str, measured: Measured) -> Table | str:
 
 
 def _zoo_alone() -> Table:
-    agents = sorted(published_table("zoo"), key=lambda agent: agent[::-1])
-    rows = [[short_env(env), algo, *_zoo_cells(algo, env)] for algo, env in agents]
-    return Table("zoo-scores", _ZOO_CAPTION, ["Environment", "Algorithm", *_ZOO_HEADERS], rows)
+    means = {agent: row["mean"] for agent, row in sorted(published_table("zoo").items(), key=lambda item: item[0][::-1])}
+    rows = [[short_env(env), algo, *_zoo_cells(algo, env)] for algo, env in means]
+    rivals = [[mean for (_, other), mean in means.items() if other == env] for _, env in means]
+    best = {(down, 2) for down, mean in enumerate(means.values()) if len(rivals[down]) > 1 and mean == max(rivals[down])}
+    caption = f"{_ZOO_CAPTION} Each environment's highest is in bold."
+    return Table("zoo-scores", caption, ["Environment", "Algorithm", *_ZOO_HEADERS], rows, best)
 
 
 def _beside_zoo(measured: Measured) -> Table:
-    rows = []
-    for name, env, runs in measured.cells():
+    rows: list[list[str]] = []
+    best, scores = set(), measured.results[FINAL]
+    for name, env, runs in sorted(measured.cells(), key=lambda cell: short_env(cell[1])):
+        if sum(env in own for own in scores.values()) > 1 and name in comparison.winners(scores, env):
+            best.add((len(rows), 3))
         step, evaluation = f"{measured.steps[env]:,}", "not evaluated"
         if found := evaluation_cells(runs):
             score, played, trained = found
             evaluation = f"{score} in {played} steps" + ("" if trained == step else f", after {trained} of training")
-        final = tables.mean_of_seeds(measured.metrics[FINAL][name][env])
+        final = tables.mean_of_seeds(scores[name][env])
         rows.append([short_env(env), name, step, final, evaluation, *_zoo_cells(runs[0].algo, env)])
     caption = f"{_ZOO_CAPTION} sb3-attention evaluate measures the same for a run. For the {FINAL}: {measured.source_line}"
+    caption += f" Each environment's highest {FINAL} is in bold." if best else ""
     headers = ["Environment", "Method", "Training steps", FINAL, "Evaluation", *_ZOO_HEADERS]
-    return Table("zoo-scores", caption, headers, sorted(rows, key=lambda row: row[0]))
+    return Table("zoo-scores", caption, headers, rows, best)
 
 
 def _zoo_cells(algo: str, env: str) -> list[str]:

@@ -73,14 +73,16 @@ def at_common_step(runs: Sequence[Run], steps: int | None, notes: list[str]) -> 
             )
         for run in group:
             is_cut = steps or SAME_LENGTH * run.length > step
-            count = int(np.searchsorted(run.steps, step, side="right")) if is_cut else len(run.steps)
+            last = step if is_cut else np.inf
+            count = np.count_nonzero(run.steps <= last)
             if not count:
                 lack = "finishes no episode" if run.has_episodes else "logs no score"
                 notes.append(f"{run.path} {lack} by step {step:,}. It is left out.")
                 continue
-            kept.append(dataclasses.replace(run, steps=run.steps[:count], scores=run.scores[:count]))
+            metrics = {name: series.until(last) for name, series in run.metrics.items()}
+            kept.append(dataclasses.replace(run, steps=run.steps[:count], scores=run.scores[:count], metrics=metrics))
             common[env] = step
-            if count <= len(run.scores) - len(run.parts[-1].scores):
+            if len(run.parts) > 1 and min(last, run.steps[count - 1]) <= run.length - run.parts[-1].length:
                 notes.append(
                     f"Warning: at step {step:,}, {run.path} has only its parent's episodes. --steps sets a later one."
                 )

@@ -21,6 +21,8 @@ _AGGREGATES = {
 def number(value: float, like: float | None = None) -> str:
     """With more decimals for smaller numbers, or as many as ``like`` would have."""
     size = abs(value if like is None else like)
+    if 0 < size < 0.001:
+        return f"{value:.{2 - math.floor(math.log10(size))}f}"
     return f"{value:,.{4 if 0 < size < 0.1 else 2 if size < 100 else 1 if size < 10_000 else 0}f}"
 
 
@@ -43,12 +45,15 @@ def _ratio_pairs(scores: Scores, baseline: str) -> list[tuple[str, str]]:
     return [*pairs, control] if set(control) <= set(scores) and control not in pairs else pairs
 
 
-def score_table(name: str, caption: str, scores: Scores, seeds: bool = True, ratios_over: str | None = None) -> Table:
+def score_table(
+    name: str, caption: str, scores: Scores, seeds: bool = True, ratios_over: str | None = None, has_best: bool = True
+) -> Table:
     """
     A row for each environment and a column for each method, with the best in bold. Many methods go down the rows.
 
     :param seeds: Whether the scores are single seeds, from which an interval follows.
     :param ratios_over: The baseline, for the ASF paper's columns of ratios. They are left out of wide tables.
+    :param has_best: Whether higher is known to be better.
     """
     pairs = _ratio_pairs(scores, ratios_over) if ratios_over and len(scores) <= 3 else []
     ratios = [comparison.improvements(scores, *pair) for pair in pairs]
@@ -58,7 +63,7 @@ def score_table(name: str, caption: str, scores: Scores, seeds: bool = True, rat
             MISSING if env not in own else mean_of_seeds(own[env]) if seeds else number(own[env][0]) for own in scores.values()
         ]
         table.rows.append([short_env(env), *cells, *(_percent(ratio.get(env)) for ratio in ratios)])
-        if sum(env in own for own in scores.values()) > 1:
+        if has_best and sum(env in own for own in scores.values()) > 1:
             table.bold |= {(down, 1 + list(scores).index(label)) for label in comparison.winners(scores, env)}
     if seeds:
         table.caption += " Cells hold the mean over n seeds ± Student's 95% interval. One seed gives no interval."

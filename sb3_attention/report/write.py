@@ -11,18 +11,17 @@ from sb3_attention.errors import InputError
 from sb3_attention.registry import PUBLISHED, normalise_name
 from sb3_attention.report import scores
 from sb3_attention.report.collect import collect_runs
-from sb3_attention.report.document import Figure, Section, Table, to_html, to_markdown
+from sb3_attention.report.document import PHONE, Figure, Section, Table, to_html, to_markdown
 from sb3_attention.report.identity import independent_runs
 from sb3_attention.report.labels import label_methods
 from sb3_attention.report.measured import Measured
+from sb3_attention.report.metric import SUCCESS_RATE, Metric
 from sb3_attention.report.output import free_names, own_files, replace_archive, replace_files
 from sb3_attention.report.published import published_section
 from sb3_attention.runs.archive import ARCHIVE
 from sb3_attention.runs.csv_format import csv_line
 from sb3_attention.runs.history import with_histories
-from sb3_attention.runs.run import Run
-
-HEADER = "label,env,algo,policy,seed,steps,episodes,final_score,learning_speed,max_score,eval_score,path,source"
+from sb3_attention.runs.run import SUCCESS, Run
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -32,7 +31,12 @@ class ReportWarning(UserWarning):
 
 
 def read_runs(
-    sources: Paths, baseline: str | None = None, steps: int | None = None, env: str | Iterable[str] = (), label: str = ""
+    sources: Paths,
+    baseline: str | None = None,
+    steps: int | None = None,
+    env: str | Iterable[str] = (),
+    label: str = "",
+    metric: str = "r",
 ) -> pd.DataFrame:
     """
     The table of ``runs.csv``, with a row for each run. Nothing is written.
@@ -40,10 +44,11 @@ def read_runs(
     Each of the report's notes is issued as a :class:`ReportWarning`. The arguments are :func:`write_report`'s.
     """
     notes: list[str] = []
-    _, measured = _measure(collect_runs(_as_list(sources), notes, None, _as_list(env), label), baseline, steps, notes)
+    logged = collect_runs(_as_list(sources), notes, None, _as_list(env), label)
+    _, measured = _measure(logged, baseline, steps, Metric(metric), notes)
     for note in dict.fromkeys([*notes, *measured.cautions()]):
         warnings.warn(note.removeprefix("Warning: "), ReportWarning, stacklevel=2)
-    table = pd.DataFrame(map(_row, measured.runs), columns=HEADER.split(","))
+    table = pd.DataFrame(_rows(measured))
     # A column of None alone would not be numeric.
     return table.assign(**{name: pd.to_numeric(table[name]) for name in ("seed", "episodes", "learning_speed", "eval_score")})
 
@@ -56,6 +61,7 @@ def write_report(
     steps: int | None = None,
     env: str | Iterable[str] = (),
     label: str = "",
+    metric: str = "r",
 ) -> list[Section]:
     """
     Write ``report.html``, ``report.md``, ``runs.csv``, ``episodes.csv.gz``, and each table and plot. Returns the sections.
@@ -67,11 +73,15 @@ def write_report(
     :param steps: The step at which to score the runs.
     :param env: The environment of runs whose files do not name it, as ``ID`` or ``ID=PATH``, or several.
     :param label: The method of runs that have no records, in place of their folders' names.
+    :param metric: What to score: a monitor file's column, such as ``"is_success"``, or a logged scalar, such as
+        ``"train/loss"``. The default is the return.
     """
-    paths, output = _as_list(sources), Path(output).expanduser()
+    paths, output, scored_by = _as_list(sources), Path(output).expanduser(), Metric(metric)
     published = list(dict.fromkeys(map(normalise_name, _as_list(published))))
     if unknown := [name for name in published if name not in PUBLISHED]:
         raise InputError(f"There are no published figures named {unknown[0]!r}. Choose from: {', '.join(PUBLISHED)}.")
+    if published and not scored_by.is_return:
+        raise InputError(f"Published figures are returns, and cannot stand beside {metric}. Leave out one of the two.")
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. -o names the report's folder.")
     notes: list[str] = []
@@ -79,16 +89,19 @@ def write_report(
     measured, sections, files = None, [], {}
     if paths or not published:
         logged = collect_runs(paths, notes, (output / ARCHIVE).resolve(), _as_list(env), label)
-        runs, measured = _measure(logged, baseline, steps, notes)
+        runs, measured = _measure(logged, baseline, steps, scored_by, notes)
         sections = measured.sections()
-        files["runs.csv"] = "\n".join([HEADER, *(csv_line(_row(run)) for run in measured.runs), ""]).encode(errors="replace")
+        rows = _rows(measured)
+        files["runs.csv"] = "\n".join([csv_line(rows[0]), *(csv_line(row.values()) for row in rows), ""]).encode(
+            errors="replace"
+        )
     papers = [published_section(name, measured) for name in published]
     for block in (block for section in sections + papers for block in section.blocks if isinstance(block, Figure | Table)):
-        files |= {f"{block.name}.{suffix}": content for suffix, content in block.files.items()}
+        files |= {f"{block.name}.{suffix}": content for suffix, content in block.files.items() if suffix != PHONE}
     old = own_files(output)
     names = free_names(output, [*files, "report.md", "report.html"], old, notes)
     if runs:
-        replace_archive(output / ARCHIVE, runs, notes)
+        replace_archive(output / ARCHIVE, runs, SUCCESS if scored_by.is_return else SUCCESS + scored_by.names, notes)
     if notes:
         warnings_first = sorted(dict.fromkeys(notes), key=lambda note: not note.startswith("Warning"))
         # A long list would bury the tables.
@@ -105,20 +118,39 @@ def _as_list(paths: Paths) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
-def _measure(logged: list[Run], baseline: str | None, steps: int | None, notes: list[str]) -> tuple[list[Run], Measured]:
+def _measure(
+    logged: list[Run], baseline: str | None, steps: int | None, metric: Metric, notes: list[str]
+) -> tuple[list[Run], Measured]:
     """Every run, labelled and joined to its parents, and the comparison of those that count."""
     if steps is not None and not steps == int(steps) > 0:
         raise InputError(f"steps must be a whole number above zero, not {steps!r}.")
     runs = with_histories(logged, notes)
     label_methods(runs, notes)
-    compared, common = scores.at_common_step(independent_runs(runs, notes), steps and int(steps), notes)
+    scored = metric.score_all(independent_runs(runs, notes), notes)
+    compared, common = scores.at_common_step(scored, steps and int(steps), notes)
     if not compared:
         raise InputError("\n".join(["There is no run to report on.", *list(dict.fromkeys(notes))[:20]]))
-    return runs, Measured(compared, common, baseline, notes)
+    return runs, Measured(compared, common, baseline, notes, metric)
 
 
-def _row(run: Run) -> list[object]:
-    figures = scores.final_score(run), scores.learning_speed(run), float(scores.at_peak([run])[0]), run.evaluation.get("mean")
-    rounded = [None if figure is None else round(figure, 6) for figure in figures]
-    episodes = len(run.scores) if run.has_episodes else None
-    return [run.label, run.env, run.algo, run.policy, run.seed, int(run.steps[-1]), episodes, *rounded, run.path, run.source]
+def _rows(measured: Measured) -> list[dict[str, object]]:
+    """Those of ``runs.csv``. Its last two columns are there only where they apply."""
+    metric, successes = measured.metric, [SUCCESS_RATE.score(run) for run in measured.runs]
+    rows = []
+    for run, success in zip(measured.runs, successes, strict=True):
+        row: dict[str, object] = {name: getattr(run, name) for name in ("label", "env", "algo", "policy", "seed")}
+        row |= {"steps": int(run.steps[-1]), "episodes": len(run.scores) if run.has_episodes else None}
+        figures = {
+            "final_score": scores.final_score(run),
+            "learning_speed": scores.learning_speed(run),
+            "max_score": float(scores.at_peak([run])[0]),
+            "eval_score": run.evaluation.get(
+                "mean" if metric.is_return else "success_rate" if metric.names == SUCCESS else ""
+            ),
+        }
+        # A loss can be far smaller than any return.
+        row |= {name: figure and round(figure, 6 if metric.is_return else 12) for name, figure in figures.items()}
+        row |= {"path": run.path, "source": run.source}
+        row |= {"success_rate": success and round(scores.final_score(success), 6)} if any(successes) else {}
+        rows.append(row if metric.is_return else row | {"metric": metric.name})
+    return rows

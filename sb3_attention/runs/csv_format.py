@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+MAX_STEP = 10**13
 # A spreadsheet runs a cell that starts with one of the first six. The quote is there so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+# As Python writes them, and as spreadsheets in several languages save them.
+_BOOLEANS = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], "1")
+_BOOLEANS |= dict.fromkeys(["false", "no", "falsch", "faux", "falso", "onwaar"], "0")
 _READ_OPTIONS = {"header": 0, "index_col": False, "skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
 
 
@@ -51,9 +55,17 @@ def to_numbers(cells: pd.Series, decimal: str) -> np.ndarray:
         return cells.where(pd.to_numeric(cells, errors="coerce").notna()).to_numpy().astype(float)
 
 
+def to_values(cells: pd.Series, decimal: str) -> np.ndarray:
+    """The same for a column of the user's, where True is 1, and an array or a tensor of one element is that element."""
+    if not pd.api.types.is_numeric_dtype(cells):
+        bare = cells.astype(str).str.lower().str.replace(r"^(tensor|array)?[(\[\s]+|[)\]\s]+$", "", regex=True)
+        cells = bare.map(_BOOLEANS).where(bare.isin(_BOOLEANS), bare)
+    return to_numbers(cells, decimal)
+
+
 def is_count(numbers: np.ndarray) -> np.ndarray:
     """Whether each could be a number of steps. 2.048, with its thousands set apart, cannot."""
-    return (numbers >= 0) & (numbers < 1e13) & (numbers == np.floor(numbers))
+    return (numbers >= 0) & (numbers < MAX_STEP) & (numbers == np.floor(numbers))
 
 
 def is_summary(rows: np.ndarray) -> np.ndarray:

@@ -6,13 +6,14 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from sb3_attention.errors import InputError
 from sb3_attention.runs.folder import RunFolder, is_monitor_file
 from sb3_attention.runs.folder_names import names_evaluations
 from sb3_attention.runs.monitor import Monitor, read_monitor
 from sb3_attention.runs.records import frame_skip_of
-from sb3_attention.runs.run import Run
+from sb3_attention.runs.run import MONITOR, Run, Series
 
 
 def evaluation_files(folder: Path) -> list[Path]:
@@ -54,16 +55,18 @@ def read_episodes(folder: RunFolder, files: list[Path], env: str, notes: list[st
     resumes = [_resumed_at(file) for file in monitors]
     segments = np.repeat(resumes, [len(monitor.scores) for monitor in monitors.values()])
     order = np.lexsort((ends, segments))
-    scores = np.concatenate([monitor.scores for monitor in monitors.values()])[order]
-    lengths = np.concatenate([monitor.lengths for monitor in monitors.values()])[order]
-    played = lengths.cumsum() // frame_skip_of(folder, env, notes)
+    table = pd.concat(pd.DataFrame(monitor.columns) for monitor in monitors.values()).iloc[order]
+    scores = table.pop("r").to_numpy(copy=True)
+    played = table["l"].to_numpy(np.int64).cumsum() // frame_skip_of(folder, env, notes)
     # A resume drops the games under way. Without their steps, a run would seem quicker each time it was interrupted.
     steps = played.copy()
     for step in set(resumes) - {np.inf}:
         count = np.count_nonzero(segments <= step)
         steps[count:] = np.maximum(steps[count:], int(step) + played[count:] - (played[count - 1] if count else 0))
     first_end, times = round(float(ends.min() - started), 6), np.empty(0) if folder.records else ends[order]
-    return Run(str(folder.path), steps, scores, int(steps[-1]), env=env, started=started, first_end=first_end, times=times)
+    run = Run(str(folder.path), steps, scores, int(steps[-1]), env=env, started=started, first_end=first_end, times=times)
+    run.metrics = {str(name): Series(steps, column.to_numpy(), MONITOR).finite() for name, column in table.items()}
+    return run
 
 
 def is_real_time(t_start: float) -> bool:

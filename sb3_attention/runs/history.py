@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from sb3_attention.runs.run import Run
+from sb3_attention.runs.run import MONITOR, Run
 
 # What says nothing about how the training went on. The zoo takes the network from the model's file.
 _NOT_CHANGES = ("pretrained", "n_timesteps", "policy_kwargs", "folder", "then")
@@ -88,6 +88,12 @@ def concatenate(past: Run, child: Run, step: int) -> Run:
     if child.algo != past.algo:
         changes["algo"] = child.algo
     then = [*past.settings.get("then", []), *[changes] * bool(changes)]
+    metrics = {name: own.until(offset if own.source == MONITOR else step) for name, own in past.metrics.items()}
+    for name, own in child.metrics.items():
+        before, start = metrics.get(name, own.until(-1)), offset if own.source == MONITOR else step
+        metrics[name] = own._replace(
+            steps=np.append(before.steps, start + own.steps), values=np.append(before.values, own.values)
+        )
     return dataclasses.replace(
         past,
         label=child.label or past.label,
@@ -97,6 +103,7 @@ def concatenate(past: Run, child: Run, step: int) -> Run:
         times=np.concatenate([past.times[:count], child.times]),
         length=step + child.length,
         settings=past.settings | ({"then": then} if then else {}),
+        metrics=metrics,
         evaluation=child.evaluation,
         eval_curve=[point for point in past.eval_curve if point[0] <= step] + [[step + x, y] for x, y in child.eval_curve],
         lost_replay_buffer=past.lost_replay_buffer or child.lost_replay_buffer,

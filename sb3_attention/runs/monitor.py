@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sb3_attention.runs.csv_format import find_header, is_count, is_summary, to_numbers
+from sb3_attention.runs.csv_format import find_header, is_count, is_summary, to_numbers, to_values
 from sb3_attention.runs.errors import reading
 
 # A 20M-step run writes about a megabyte in all.
@@ -20,13 +20,13 @@ _TORN_LINES = "Lines tear when several Monitors have the same file name. Give ea
 
 
 class Monitor(NamedTuple):
-    """One environment's finished episodes. ``times`` count from ``t_start``."""
+    """One environment's finished episodes. ``times`` count from ``t_start``. ``columns`` has all that have a name."""
 
     env_id: str | None
     t_start: float
     scores: np.ndarray
-    lengths: np.ndarray
     times: np.ndarray
+    columns: dict[str, np.ndarray]
 
 
 def read_monitor(path: Path, notes: list[str]) -> Monitor:
@@ -53,7 +53,8 @@ def read_monitor(path: Path, notes: list[str]) -> Monitor:
             "are read as they stand. If you have moved some, sort them by t."
         )
     elapsed = np.bincount(restarts, times[restarts - 1], len(times)).cumsum()
-    return Monitor(env_id, t_start, table["r"], table["l"].astype(np.int64), np.maximum.accumulate(times + elapsed))
+    columns = {name: column for name, column in table.items() if name and not name.isdecimal()}
+    return Monitor(env_id, t_start, table["r"], np.maximum.accumulate(times + elapsed), columns)
 
 
 def _take_first_line(lines: list[str]) -> tuple[str | None, float]:
@@ -77,7 +78,7 @@ def _read_rows(path: Path, lines: list[str], notes: list[str]) -> dict[str, np.n
     # A sort can move the names below the rows. A writer can stop inside the quotes of an extra column.
     text = "\n".join([lines[top], *lines[:top], "", *lines[top + 1 :]])
     cells = pd.read_csv(io.StringIO(text + '"' if text.count('"') % 2 else text), **options)
-    table = {name: to_numbers(cells[name], options["decimal"]) for name in cells}
+    table = {name: (to_numbers if name in ("r", "l", "t") else to_values)(cells[name], options["decimal"]) for name in cells}
     rows = np.column_stack([table["r"], table["l"], table["t"]])
     good = np.isfinite(rows).all(axis=1) & is_count(table["l"]) & (table["l"] > 0)
     if lines[-1] and np.flatnonzero(np.diff(table["t"][-20:]) < 0).tolist() == [min(len(rows), 20) - 2]:

@@ -14,11 +14,25 @@ from sb3_attention.runs.errors import noting_errors, reading
 from sb3_attention.runs.folder import EVALUATION, EVALUATIONS_FILE, PROGRESS_FILE, STUDY_RECORD, RunFolder, read_record
 from sb3_attention.runs.folder_names import names_evaluations
 from sb3_attention.runs.records import parent_of, planned_steps, policy_of, settings_of
-from sb3_attention.runs.run import EVALUATIONS, PROGRESS, TENSORBOARD, UNKNOWN, Run
-from sb3_attention.runs.scalars import EVALUATION_TAG, TRAINING_TAG, read_events, read_progress
+from sb3_attention.runs.run import (
+    EVALUATION_TAG,
+    EVALUATIONS,
+    LENGTH,
+    PROGRESS,
+    SUCCESS,
+    TENSORBOARD,
+    TRAINING_TAG,
+    UNKNOWN,
+    Run,
+    Series,
+)
+from sb3_attention.runs.scalars import Curves, main_tag, read_events, read_progress
 
 # Unpacked, for a model's settings and for each file of evaluations. They take kilobytes.
 MAX_EXTRA_BYTES = 100_000_000
+NO_RETURNS = f"has no finished episodes, no {TRAINING_TAG} in a log and no evaluations"
+# Each tag that EvalCallback logs, and its array in evaluations.npz.
+_EVALUATED = {EVALUATION_TAG: "results", SUCCESS[2]: "successes", LENGTH[2]: "ep_lengths"}
 
 
 def read_run(path: Path, notes: list[str], env: str = UNKNOWN) -> Run:
@@ -60,43 +74,64 @@ def are_evaluations(scores: np.ndarray, curve: list[list[float]]) -> bool:
 
 
 def _read_scores(folder: RunFolder, env: str, notes: list[str]) -> Run:
-    eval_curve = _read_eval_curve(folder.path / EVALUATIONS_FILE, notes)
-    if not (files := training_files(folder.path, notes)):
-        return _read_means(folder.path, env, eval_curve, notes)
-    run = read_episodes(folder, files, env, notes)
-    # A monitor beside evaluations.npz may be that of the evaluations.
-    if are_evaluations(run.scores, eval_curve) or (eval_curve and names_evaluations(folder.path.name)):
-        return _read_means(folder.path, run.env, eval_curve, notes)
-    if not folder.records:
-        with contextlib.suppress(InputError):
-            (means,) = read_events(folder.path, [TRAINING_TAG], [], records=200)
-            means = means or read_progress(folder.path / PROGRESS_FILE, [TRAINING_TAG])[0]
-            run.first_steps = [point.step for point in means[:2]]
-    return dataclasses.replace(run, eval_curve=eval_curve)
+    files = training_files(folder.path, notes)
+    run = read_episodes(folder, files, env, notes) if files else None
+    logged = _read_scalars(folder.path, notes, has_episodes=run is not None)
+    metrics: dict[str, Series] = {}
+    # A better source replaces a worse one.
+    for source, curves in reversed(logged.items()):
+        for tag, points in curves.items():
+            steps, values, *_ = map(np.array, zip(*points, strict=True))
+            metrics[tag] = Series(steps, values, EVALUATIONS if tag in _EVALUATED else source)
+    metrics |= _read_evaluations(folder.path / EVALUATIONS_FILE, notes)
+    eval_curve = metrics.pop(EVALUATION_TAG).pairs() if EVALUATION_TAG in metrics else []
+    # A monitor beside evaluations may be their own.
+    if run and (are_evaluations(run.scores, eval_curve) or (eval_curve and names_evaluations(folder.path.name))):
+        env, run = run.env, None
+    if run is None:
+        run = _run_of_means(folder.path, logged, eval_curve)
+        run.env = env
+    elif not folder.records:
+        means = next((curves[TRAINING_TAG] for curves in logged.values() if TRAINING_TAG in curves), [])
+        run.first_steps = [point.step for point in means[:2]]
+    run.eval_curve = [] if run.source == EVALUATIONS else eval_curve
+    run.metrics = {name: series for name, series in metrics.items() if (np.diff(series.steps) >= 0).all()} | run.metrics
+    return run
 
 
-def _read_means(path: Path, env: str, eval_curve: list[list[float]], notes: list[str]) -> Run:
-    """Without monitor files: the running means in TensorBoard or progress.csv, or else the evaluations."""
-    source, tags = TENSORBOARD, [TRAINING_TAG, EVALUATION_TAG]
-    means, evaluations = read_events(path, tags, notes)
-    if not means and (path / PROGRESS_FILE).exists():
+def _read_scalars(path: Path, notes: list[str], has_episodes: bool) -> dict[str, Curves]:
+    """What SB3's logger wrote, by source, best first."""
+    logged = {}
+    try:
+        logged[TENSORBOARD] = read_events(path, notes)
+    except InputError as error:
+        if not has_episodes:
+            raise
+        notes.append(f"{error}. Its event files are left out.")
+    if (path / PROGRESS_FILE).exists():
         # It may be another library's.
         with noting_errors(notes):
-            source, (means, in_progress) = PROGRESS, read_progress(path / PROGRESS_FILE, tags)
-            evaluations = evaluations or in_progress
-    eval_curve = eval_curve or [[float(point.step), point.value] for point in evaluations]
-    if means:
-        steps, scores, times, _ = map(np.array, zip(*means, strict=True))
-        run = Run(str(path), steps, scores, means[-1].step, source, env=env, eval_curve=eval_curve, started=means[0].started)
-        return dataclasses.replace(run, times=times[times > 0], first_steps=steps[:2].tolist())
-    if not eval_curve:
-        raise InputError(f"{path} has no finished episodes, no {TRAINING_TAG} in a log and no evaluations")
-    steps, scores = np.array(eval_curve).T
-    # A callback that is used for a second learn() appends to its lists, and its steps may start again.
-    if (np.diff(steps) < 0).any():
-        raise InputError(f"The steps in {path / EVALUATIONS_FILE} start again, so it holds several runs")
-    steps = steps.astype(np.int64)
-    return Run(str(path), steps, scores, int(steps[-1]), EVALUATIONS, env=env, first_steps=steps[:2].tolist())
+            logged[PROGRESS] = read_progress(path / PROGRESS_FILE)
+    return logged
+
+
+def _run_of_means(path: Path, logged: dict[str, Curves], eval_curve: list[list[float]]) -> Run:
+    """Without monitor files: the running means in TensorBoard or progress.csv, or else the evaluations, or else no scores."""
+    sources = [source for source, curves in logged.items() if TRAINING_TAG in curves]
+    if eval_curve and not sources:
+        steps, scores = np.array(eval_curve).T
+        # A callback that is used for a second learn() appends to its lists, and its steps may start again.
+        if (np.diff(steps) < 0).any():
+            raise InputError(f"The steps in {path / EVALUATIONS_FILE} start again, so it holds several runs")
+        run = Run(str(path), steps.astype(np.int64), scores, int(steps[-1]), EVALUATIONS)
+    elif source := next(filter(logged.get, sources or logged), None):
+        steps, scores, times, started = map(np.array, zip(*logged[source][str(main_tag(logged[source]))], strict=True))
+        scores = scores if sources else np.full(len(steps), np.nan)
+        run = Run(str(path), steps, scores, int(steps[-1]), source, started=float(started[0]), times=times[times > 0])
+    else:
+        raise InputError(f"{path} {NO_RETURNS}")
+    run.first_steps = run.steps[:2].tolist()
+    return run
 
 
 def _check_unpacked_size(file: zipfile.ZipFile, names: list[str]) -> None:
@@ -117,18 +152,23 @@ def _trained_steps(folder: RunFolder, logged: int) -> int:
 def _read_evaluation(path: Path, notes: list[str]) -> dict[str, float]:
     if path.exists():
         with noting_errors(notes), reading(path, MAX_EXTRA_BYTES):
-            stored = json.loads(path.read_bytes())
-            return {key: float(stored[key]) for key in ("mean", "std", "episodes", "steps")}
+            stored = dict(json.loads(path.read_bytes()))
+            return {key: float(stored[key]) for key in ("mean", "std", "episodes", "steps", *stored.keys() & {"success_rate"})}
     return {}
 
 
-def _read_eval_curve(path: Path, notes: list[str]) -> list[list[float]]:
+def _read_evaluations(path: Path, notes: list[str]) -> dict[str, Series]:
+    """Each evaluation's means, under the tags that EvalCallback logs them by."""
+    found = {}
     if path.exists():
         with noting_errors(notes), reading(path), zipfile.ZipFile(path) as file:
             _check_unpacked_size(file, file.namelist())
             with np.load(path, allow_pickle=False) as arrays:
-                curve = np.column_stack([arrays["timesteps"], arrays["results"].mean(axis=1)]).astype(float)
-            if not np.isfinite(curve).all():
-                raise ValueError("some of its scores are not numbers")
-            return curve.tolist()
-    return []
+                for tag, key in _EVALUATED.items():
+                    # An evaluation in which no episode told of success adds no row to the successes.
+                    if tag == EVALUATION_TAG or (key in arrays and len(arrays[key]) == len(arrays["timesteps"])):
+                        curve = np.column_stack([arrays["timesteps"], arrays[key].mean(axis=1)]).astype(float)
+                        if not np.isfinite(curve).all():
+                            raise ValueError(f"some of its {key} are not numbers")
+                        found[tag] = Series(curve[:, 0].astype(np.int64), curve[:, 1], EVALUATIONS)
+    return found

@@ -1,7 +1,7 @@
 """One training run: what it was, and how each episode scored."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,32 @@ UNKNOWN = "unknown"
 # The kinds of file that a run's scores can come from, best first, and what a report calls each.
 MONITOR, TENSORBOARD, PROGRESS, EVALUATIONS = "monitor", "tensorboard", "progress", "evaluations"
 SOURCES = {MONITOR: "monitor files", TENSORBOARD: "TensorBoard", PROGRESS: "progress.csv", EVALUATIONS: "evaluations"}
+# What SB3 calls the return, the success and the length: in a monitor file, in training's log, and in EvalCallback's.
+RETURN = ("r", "rollout/ep_rew_mean", "eval/mean_reward")
+SUCCESS = ("is_success", "rollout/success_rate", "eval/success_rate")
+LENGTH = ("l", "rollout/ep_len_mean", "eval/mean_ep_length")
+TRAINING_TAG, EVALUATION_TAG = RETURN[1:]
+
+
+class Series(NamedTuple):
+    """A monitor's column or a logged scalar, at the steps where it has a value."""
+
+    steps: np.ndarray
+    values: np.ndarray
+    source: str
+    archived: bool = False
+
+    def where(self, chosen: np.ndarray) -> "Series":
+        return self if chosen.all() else self._replace(steps=self.steps[chosen], values=self.values[chosen])
+
+    def finite(self) -> "Series":
+        return self.where(np.isfinite(self.values))
+
+    def until(self, step: float) -> "Series":
+        return self.where(self.steps <= step)
+
+    def pairs(self) -> list[list[float]]:
+        return np.column_stack([self.steps, self.values]).tolist()
 
 
 @dataclass(eq=False)
@@ -16,10 +42,12 @@ class Run:
     """
     :param steps: The agent's steps up to the end of each episode, over all environments.
     :param scores: Each episode's raw score. From any source but monitor files, these are the means that it logged.
+        They are NaN in a log that has only other scalars.
     :param length: The steps trained. The episodes' own sum leaves out unfinished games and counts no-op starts.
     :param source: The kind of file that ``steps`` and ``scores`` come from.
     :param own_name: For a user's network, its class's name. ``policy`` has the module too, which tells namesakes apart.
     :param settings: Whatever, besides the algorithm and the policy, makes it another method than its neighbour.
+    :param metrics: Whatever else it logged, by name. These never decide which logs are one run.
     :param evaluation: What ``sb3-attention evaluate`` stored.
     :param eval_curve: The evaluations during training, as pairs of step and mean score.
     :param lost_replay_buffer: Whether a study resumed it with an empty one.
@@ -49,6 +77,7 @@ class Run:
     own_name: str = ""
     seed: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Series] = field(default_factory=dict)
     evaluation: dict[str, Any] = field(default_factory=dict)
     eval_curve: list[list[float]] = field(default_factory=list)
     lost_replay_buffer: bool = False
@@ -70,9 +99,13 @@ class Run:
         return self.label, self.env, self.algo, self.policy, self.settings
 
     @property
+    def returns(self) -> Series:
+        return Series(self.steps, self.scores, self.source).finite()
+
+    @property
     def evaluations(self) -> list[list[float]]:
         """``eval_curve``, or its scores if those are evaluations."""
-        return np.column_stack([self.steps, self.scores]).tolist() if self.source == EVALUATIONS else self.eval_curve
+        return self.returns.pairs() if self.source == EVALUATIONS else self.eval_curve
 
     @property
     def has_episodes(self) -> bool:

@@ -16,15 +16,15 @@ from tests.commands import cli
 ATARI = {"env_wrapper": ["stable_baselines3.common.atari_wrappers.AtariWrapper"], "policy": "CnnPolicy"}
 
 
-def write_monitor(path, rows, t_start=1000.0, env="CartPole-v1"):
+def write_monitor(path, rows, t_start=1000.0, env="CartPole-v1", columns="r,l,t"):
     path.parent.mkdir(parents=True, exist_ok=True)
-    lines = [f"#{json.dumps({'t_start': t_start, 'env_id': env})}", "r,l,t", *(",".join(map(str, row)) for row in rows)]
+    lines = [f"#{json.dumps({'t_start': t_start, 'env_id': env})}", columns, *(",".join(map(str, row)) for row in rows)]
     path.write_text("\n".join(lines) + "\n")
     return path
 
 
-def write_events(folder, means, started=None, tag="rollout/ep_rew_mean"):
-    """`means` is a dict by step, or a list with one for every 100 steps. A point takes a second."""
+def write_events(folder, means, started=None, tag="rollout/ep_rew_mean", others=None):
+    """`means` is a dict by step, or a list for every 100 steps. A point takes a second. `others` has lists by tag."""
     started = started or 1000.25 + zlib.crc32(bytes(folder))
     means = means if isinstance(means, dict) else {100 * index: mean for index, mean in enumerate(means, 1)}
     folder.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,8 @@ def write_events(folder, means, started=None, tag="rollout/ep_rew_mean"):
         writer = RecordWriter(file)
         writer.write(Event(wall_time=started, file_version="brain.Event:2").SerializeToString())
         for index, (step, mean) in enumerate(means.items(), 1):
-            summary = Summary(value=[Summary.Value(tag=tag, simple_value=mean)])
+            values = {tag: mean} | {name: own[index - 1] for name, own in (others or {}).items()}
+            summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in values.items()])
             writer.write(Event(wall_time=started + index, step=step, summary=summary).SerializeToString())
     return path
 

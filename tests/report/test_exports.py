@@ -1,5 +1,6 @@
 """Tables and plots that go into a paper, and the page that offers them."""
 
+import base64
 import csv
 import itertools
 import re
@@ -16,8 +17,8 @@ from sb3_attention.report import write_report
 from sb3_attention.report.document import Table
 from sb3_attention.report.plots import intervals, styles_for
 from sb3_attention.report.stats import Estimate
-from tests.browser import AWKWARD_NAMES
-from tests.report.logs import write_events
+from tests.browser import AWKWARD_NAMES, assert_fits
+from tests.report.logs import report, write_events, write_run
 
 ENV = "<i>$E_1$ & 5%</i>"
 # In an order that is neither that of their text, nor that of their first digits. The last has no second environment.
@@ -140,6 +141,41 @@ def test_the_page(out, tmp_path, page):
         with page.expect_download() as download:
             press(page, page.locator(f"a[download='{name}']"))
         assert Path(download.value.path()).read_bytes() == (out / name).read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [390], indirect=True)
+def test_a_phone_shows_each_score_whole_beside_its_names_and_plots_that_can_be_read(out, tmp_path, page):
+    write_report([], tmp_path, published="zoo")
+    for folder in (tmp_path, out):
+        page.goto((folder / "report.html").as_uri())
+        assert_fits(page)
+        cut = "cells => cells.filter(cell => cell.getBoundingClientRect().right > 375 || cell.scrollWidth > cell.clientWidth)"
+        assert page.eval_on_selector_all("td", f"cells => ({cut})(cells).map(cell => cell.textContent)") == []
+        # Each cell is under its column's heading, or shows it.
+        assert page.eval_on_selector_all(
+            "td:not(:first-child)",
+            """cells => cells.every(cell => {
+                const head = cell.closest("table").rows[0].cells[cell.cellIndex];
+                const shown = getComputedStyle(cell, "::before").content;
+                const isUnder = head.getBoundingClientRect().left === cell.getBoundingClientRect().left;
+                return shown === "none" ? isUnder : JSON.parse(shown) === head.textContent;
+            })""",
+        )
+    plots = page.evaluate("[...document.images].map(image => [image.currentSrc, image.width])")
+    assert len(plots) == 2
+    for source, width in plots:
+        svg = base64.b64decode(source.partition(",")[2]).decode()
+        points = min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg)))
+        assert points * width / float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1]) >= 11
+
+
+def test_the_zoos_tables_mark_each_environments_winner(tmp_path, without_plots):
+    text = report(tmp_path / "alone", "--published", "zoo")[1]
+    assert re.findall(r"\| Acrobot-v1 \| (\w+) \| \*\*", text) == ["qrdqn"]
+    write_run(tmp_path / "logs", [1]), write_run(tmp_path / "logs", [2], "asf")
+    text = report(tmp_path / "beside", tmp_path / "logs", "--published", "zoo")[1]
+    assert re.findall(r"\| CartPole-v1 \| (\w+) \| 10 \| \*\*", text) == ["asf"]
 
 
 @pytest.mark.parametrize("estimate", [Estimate(-0.011), Estimate(1.2345, 1.2344, 1.2346), Estimate(-12.5, -13, -12)])

@@ -3,6 +3,21 @@ for (const link of document.querySelectorAll("a[download$='.svg']")) {
   link.href = link.closest("figure").querySelector("img").src;
 }
 
+function fitTables() {
+  for (const box of document.querySelectorAll(".scroll")) {
+    box.classList.remove("cards");
+    box.classList.toggle("cards", box.scrollWidth > box.clientWidth + 1);
+  }
+}
+
+fitTables();
+// A phone's height changes as it scrolls.
+let fittedWidth = innerWidth;
+addEventListener("resize", () => {
+  if (innerWidth !== fittedWidth) fitTables();
+  fittedWidth = innerWidth;
+});
+
 // A cell sorts by the number that it starts with. Text comes after numbers, and blanks last, in either direction.
 const NUMBER = 0, TEXT = 1, BLANK = 2;
 const collator = new Intl.Collator("en", { numeric: true });
