@@ -25,7 +25,8 @@ from sb3_attention.runs.run import MONITOR, SOURCES, Run, Series
 
 ARCHIVE = "episodes.csv.gz"
 # A run of episodes is written as format 1. Format 2 is for logged means, which older readers would take for episodes.
-FORMAT = 2
+# Format 3 is for a run with other metrics, which they would lose.
+FORMAT = 3
 # The ASF paper's 522 runs have 10 million episodes, which unpack to 1 GB, or 15 times their size.
 MAX_EPISODES, MAX_BYTES, MAX_LINE_BYTES = 50_000_000, 8_000_000_000, 16_000_000
 MAX_RATIO, ANY_RATIO_BYTES = 200, 50_000_000
@@ -59,6 +60,7 @@ def write_archive(path: Path, labels: Mapping[Run, str], asked: Container[str] =
             details |= {name: getattr(run, name) for name in _DETAILS}
             if metrics:
                 details |= {
+                    "format": 3,
                     "rows": len(steps),
                     "metrics": {name: [own.source, len(own.steps)] for name, own in metrics.items()},
                 }

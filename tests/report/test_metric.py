@@ -154,6 +154,8 @@ def test_the_archive_keeps_metrics_under_any_name_however_it_is_saved(change):
     # A report of the returns drops nothing that an archive had.
     report(OUT, ARCHIVE)
     table = pd.read_csv(ARCHIVE)
+    # So that a reader of format 2 refuses it, and does not lose the metrics.
+    assert table.details.dropna().str.contains('"format": 3').all()
     text = (
         table.sort_values("score").to_csv(index=False)
         if change == "sorted by score"

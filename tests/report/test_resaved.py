@@ -208,7 +208,7 @@ def test_an_archive_with_two_runs_of_one_path_and_an_edited_label(tmp_path):
         (lambda lines: [lines[0], *lines[2:]], "has its details"),
         (lambda lines: [lines[0], lines[1][:-30] + '"', *lines[2:]], "changed or cut"),
         (lambda lines: [lines[0].replace("score", "reward"), *lines[1:]], "no line names the columns .* score"),
-        (lambda lines: [line.replace('""format"": 1', '""format"": 3') for line in lines], "upgrade"),
+        (lambda lines: [line.replace('""format"": 1', '""format"": 4') for line in lines], "upgrade"),
     ],
 )
 def test_a_damaged_archive_is_refused_by_its_cause(tmp_path, change, cause):
