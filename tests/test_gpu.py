@@ -98,7 +98,7 @@ def test_recording_and_checking_a_model_where_it_is(algo, tmp_path):
     env = Noise(model.observation_space, model.action_space)
     episode = record(model, env)
     episode.save(tmp_path / "a.html")
-    assert len(check(model, env, 2, 2).to_dict()["knock_outs"]) == 3 and model.policy.device.type == "cuda"
+    assert len(check(model, env, 2, 2).to_dict()["knock_outs"]) == 4 and model.policy.device.type == "cuda"
     np.testing.assert_allclose(episode["focus"][0], record(model.policy.cpu(), env)["focus"][0], atol=1e-3)
 
 
@@ -121,4 +121,4 @@ def test_the_commands_on_a_run_from_the_gpu(tmp_path, capsys):
     assert np.load(tmp_path / "a.npz")["saliency"].shape == (3, 84, 84)
     capsys.readouterr()
     cli("check", run, "--samples", 3, "--episodes", 2, "--max-steps", 5, "--json")
-    assert len(json.loads(capsys.readouterr().out)["knock_outs"]) == 3
+    assert len(json.loads(capsys.readouterr().out)["knock_outs"]) == 4

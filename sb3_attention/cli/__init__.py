@@ -14,6 +14,7 @@ COMMANDS = {
     "train": "train with RL Zoo's flags and --policy",
     "explain": "play a run and draw what it attends to",
     "check": "test whether an agent uses its attention, and whether its maps can be believed",
+    "importance": "rank an agent's inputs by how much its decisions and its return need them",
     "evaluate": "score a finished agent as the zoo's benchmark does",
     "report": "turn training logs into tables, plots and a verdict",
     "study": "train a grid of runs, here or on Slurm, resuming whatever was interrupted",

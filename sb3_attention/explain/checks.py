@@ -1,20 +1,21 @@
 """Does a map reflect the decision, and does the agent use its attention?"""
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import attribute, id_of
+from sb3_attention.explain.environment import id_of
 from sb3_attention.explain.faithfulness import FRACTIONS, judge_maps
-from sb3_attention.explain.knock_outs import knock_outs_for, knocked_out
+from sb3_attention.explain.frozen import fixed_patterns
+from sb3_attention.explain.knock_outs import FROZEN, SAMPLES, frozen, knock_outs_for, knocked_out
 from sb3_attention.explain.memory import judge_memory
-from sb3_attention.explain.play import Player, playing
-from sb3_attention.explain.probe import PolicyInput, Probe, by_key
+from sb3_attention.explain.play import playing
+from sb3_attention.explain.probe import Probe
 from sb3_attention.explain.targets import decision, distance
 from sb3_attention.explain.trials import Trials
 from sb3_attention.explain.verdict import CheckResult
@@ -24,14 +25,12 @@ from sb3_attention.policies.trained.outputs import policy_of
 from sb3_attention.progress import progress_lines
 
 PROGRESS = "{:,} of at most {:,} episodes"
-# Neighbouring steps are nearly the same observation.
-SAMPLE_EVERY = 10
 
 
 def check(
     model: Any,
     env: Any,
-    samples: int = 100,
+    samples: int = SAMPLES,
     episodes: int | None = None,
     max_steps: int | None = None,
     *,
@@ -51,6 +50,7 @@ def check(
     :param model: An SB3 model or its policy, with or without attention.
     :param env: A Gymnasium environment or a ``VecEnv``, wrapped as in training. Several at once are quicker.
     :param samples: The number of observations from the agent's own play on which maps and decisions are compared.
+        Their mean weights are those of the knock-out ``frozen``.
     :param episodes: Play just this many for each test or, with ``max_episodes``, start with this many.
     :param max_steps: The step at which to cut an episode. A test with a cut episode cannot tell. By default episodes are
         whole, but one that reaches 100,000 steps is taken never to end.
@@ -65,22 +65,27 @@ def check(
     check_sizes(samples, episodes, max_steps, max_episodes)
     on_progress = on_progress or progress_lines("Checking", PROGRESS)
     with playing(model, env, deterministic, use_masking) as player:
-        given, deciding_rows, deciding_ages = _sample_play(player, samples, seed)
+        given, deciding_rows, deciding_ages = player.sample(samples, seed)
         probe, untrained = (Probe(each, given, key=key) for each in (model, _untrained(model, seed)))
         result: dict[str, Any] = {"model": None, "env": id_of(player.env), "policy": policy_name(probe.policy)}
         result |= {"samples": samples, "key": probe.key, "deterministic": deterministic, "fractions": list(FRACTIONS)}
         result["methods"] = {}
-        trials = Trials(player, knock_outs_for(probe), episodes, max_episodes, max_steps, seed, on_progress)
+        knock_outs = {name: functools.partial(knocked_out, model, name) for name in knock_outs_for(probe)}
+        result["fixed_share"] = {}
+        if knock_outs:
+            patterns, result["fixed_share"] = fixed_patterns(probe)
+            knock_outs[FROZEN] = functools.partial(frozen, model, patterns)
+        trials = Trials(player, knock_outs, episodes, max_episodes, max_steps, seed, on_progress)
         trials.show_progress()
         for method, found in judge_maps(probe, untrained, deciding_rows, deterministic, seed):
             result["methods"][method] = found
             trials.show_progress()
-        if memory := judge_memory(probe, deciding_ages, deterministic):
-            result["memory"] = memory
+        if "memory" in knock_outs:
+            result["memory"] = judge_memory(probe, deciding_ages, deterministic)
         result |= trials.run()
         intact = decision(probe, deterministic)
         for name, found in result["knock_outs"].items():
-            with knocked_out(model, name):
+            with knock_outs[name]():
                 found["decision_change"] = float(distance(probe, intact, decision(probe, deterministic)).mean())
     return CheckResult(result)
 
@@ -90,26 +95,6 @@ def check_sizes(samples: int, episodes: int | None, max_steps: int | None, max_e
         raise InputError("samples must be from 2 to 2,000, episodes from 2 to 200, and max_steps at least 1.")
     if max_episodes is not None and max_episodes < (episodes or 2):
         raise InputError(f"max_episodes is the most episodes of a test, so it must be at least {episodes or 2}.")
-
-
-def _sample_play(player: Player, samples: int, seed: int) -> tuple[PolicyInput, list[int | None], list[int | None]]:
-    """A batch from the agent's own play, and for each step in it the row and the age that decide, if the environment says."""
-    player.reset(seed)
-    kept, deciding_rows, deciding_ages = [], [], []
-    # One step at random from each stretch. A fixed stride would see only one moment of an episode that it divides.
-    for chosen in np.random.default_rng(seed).integers(SAMPLE_EVERY, size=samples):
-        for step in range(SAMPLE_EVERY):
-            if step == chosen:
-                kept.append(player.first_input())
-                deciding_rows.append(attribute(player.env, "deciding_row"))
-                deciding_ages.append(attribute(player.env, "deciding_age"))
-            player.step(player.act())
-    observations, states, starts, masks = zip(*kept, strict=True)
-    obs = {key: np.concatenate([by_key(each)[key] for each in observations]) for key in by_key(observations[0])}
-    # The actor's state, whose second axis is the batch.
-    state = states[0] and tuple(th.cat(parts, dim=1) for parts in zip(*(each.pi for each in states), strict=True))
-    mask = None if masks[0] is None else np.concatenate(masks)
-    return PolicyInput(obs.get(None, obs), state, np.concatenate(starts), mask), deciding_rows, deciding_ages
 
 
 def _untrained(model: Any, seed: int) -> Any:

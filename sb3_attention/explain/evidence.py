@@ -88,6 +88,26 @@ def _compare(
     return found
 
 
+def return_change(
+    before: Sequence[EpisodeResult], after: Sequence[EpisodeResult], changed: Sequence[EpisodeResult], paired: bool
+) -> dict[str, float]:
+    """
+    With its 95% interval, or NaN if an episode was cut. The interval holds against the intact episodes from ``before``
+    and from ``after`` the changed ones, which differ if the environment changes as it is played.
+    """
+    if not changed or any(each.is_cut for each in (*before, *after, *changed)):
+        return dict.fromkeys(("mean", "low", "high"), math.nan)
+    first, last = (_compare(each, changed, paired, 0.025, math.inf)["return_change"] for each in (before, after))
+    low, high = min(first["low"], last["low"]), max(first["high"], last["high"])
+    return {"mean": (first["mean"] + last["mean"]) / 2, "low": low, "high": high}
+
+
+def mean_size(sizes: np.ndarray, largest: float) -> dict[str, float]:
+    """The mean of what cannot be negative, with a 95% interval that allows for one more of zero, or of ``largest``."""
+    negated = _bounds(-sizes.mean(), sizes.var(ddof=1), len(sizes), 0.025, largest - sizes.mean())
+    return {"mean": float(sizes.mean()), "low": max(0.0, -negated["high"]), "high": abs(negated["low"])}
+
+
 def interval(differences: np.ndarray) -> dict[str, float]:
     """The mean of paired differences, with its 95% interval."""
     return _bounds(differences.mean(), differences.var(ddof=1), len(differences), 0.025, differences.mean())

@@ -2,13 +2,16 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.explain.frozen import FixedPattern, fixed_patterns
+from sb3_attention.explain.play import environment_of, playing
 from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
 from sb3_attention.explain.weights import capture
 from sb3_attention.nn import AttentionWeights
@@ -16,12 +19,16 @@ from sb3_attention.nn.foreign import tapped
 from sb3_attention.nn.weights import Watcher
 from sb3_attention.policies.trained.outputs import policy_of
 
+FROZEN = "frozen"
+#: The states over which weights are averaged, by default.
+SAMPLES = 100
+
 
 class KnockOut(NamedTuple):
     """
     :param label: Its name in a figure.
     :param description: It completes "The return falls with ...".
-    :param replacement: Gives the function that replaces a marker's weights.
+    :param replacement: Gives the function that replaces a marker's weights. That of ``FROZEN`` comes from :func:`frozen`.
     """
 
     label: str
@@ -48,19 +55,24 @@ KNOCK_OUTS = {
     "memory": KnockOut(
         "no memory", "each step seeing itself alone", lambda marker: marker.over == "steps", lambda marker: marker.latest
     ),
+    FROZEN: KnockOut("frozen weights", "the same weights in every state", lambda marker: True),
 }
 
 
 @contextlib.contextmanager
-def knocked_out(model: Any, name: str) -> Iterator[None]:
+def knocked_out(model: Any, name: str, env: Any = None, *, use_masking: bool = True) -> Iterator[None]:
     """
     Within the block, the model runs without some of its attention. Its parameters do not change.
 
     :param model: An SB3 model or its policy.
     :param name: ``"self-attention"`` makes the weights uniform wherever positions or tokens attend to each other.
         ``"uniform-gates"`` does so for gates and queries. ``"action-gates"`` gives every action the mean of the
-        actions' weights. ``"memory"`` has each step attend to itself alone.
+        actions' weights. ``"memory"`` has each step attend to itself alone. ``"frozen"`` gives every state
+        the actor's mean weights over 100 states, for which the agent first plays 1,000 steps.
         Any other key of :func:`attention` makes those weights alone uniform, in every call of their layer.
+    :param env: Where it plays those steps, which resets the environment. The default is the one with which this package
+        last loaded or played the model, or else its training environment.
+    :param use_masking: ``False`` plays them without a MaskablePPO agent's action masks.
     """
     policy = policy_of(model)
     with tapped(policy) as markers, contextlib.ExitStack() as hooks:
@@ -74,10 +86,38 @@ def knocked_out(model: Any, name: str) -> Iterator[None]:
             raise InputError(
                 f"Knocking out {name!r} would do nothing: its layer never runs. Mark one that the weights go through."
             )
-        for marker in chosen:
-            replacement = KNOCK_OUTS[name].replacement(marker) if name in KNOCK_OUTS else marker.uniform
-            hooks.enter_context(marker.watch(replacement, first=True))
+        if name == FROZEN:
+            hooks.enter_context(frozen(model, _patterns_in_play(model, env, use_masking)))
+        else:
+            for marker in chosen:
+                replacement = KNOCK_OUTS[name].replacement(marker) if name in KNOCK_OUTS else marker.uniform
+                hooks.enter_context(marker.watch(replacement, first=True))
         yield
+
+
+@contextlib.contextmanager
+def frozen(model: Any, patterns: Sequence[FixedPattern]) -> Iterator[None]:
+    """Within the block, these take the place of the weights."""
+    with tapped(policy_of(model)) as markers, contextlib.ExitStack() as hooks:
+        for path in {each.path for each in patterns}:
+            hooks.enter_context(markers[path].watch(_in_turn([each for each in patterns if each.path == path]), first=True))
+        yield
+
+
+def _in_turn(patterns: Sequence[FixedPattern]) -> Watcher:
+    """A marker may be called several times in a pass, as by each layer of a memory."""
+    turns = itertools.cycle(patterns)
+    return lambda weights, mask: next(turns).replace(weights, mask)
+
+
+def _patterns_in_play(model: Any, env: Any, use_masking: bool) -> list[FixedPattern]:
+    if (env := environment_of(model) if env is None else env) is None:
+        raise InputError(
+            "'frozen' averages the weights over states of the agent's own play, and this model has no environment. "
+            "Give one, as in knocked_out(model, 'frozen', env)."
+        )
+    with playing(model, env, True, use_masking) as player:
+        return fixed_patterns(Probe(model, player.sample(SAMPLES, 0)[0], key=likely_keys(player.policy)[0]))[0]
 
 
 def knock_outs_for(probe: Probe) -> list[str]:

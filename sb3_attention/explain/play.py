@@ -4,6 +4,7 @@ import contextlib
 import copy
 import random
 import warnings
+import weakref
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -22,12 +23,17 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import frozen_statistics, has, shares_with
+from sb3_attention.explain.environment import attribute, frozen_statistics, has, shares_with
 from sb3_attention.explain.probe import PolicyInput, by_key
 from sb3_attention.policies.normalisation import has_statistics, is_wrapped, layers_of, refuse_normalised, was_normalised
 from sb3_attention.policies.spaces import check_fit
 from sb3_attention.policies.torsos.tokens import TokenTorso
 from sb3_attention.policies.trained.outputs import evaluating, policy_of
+
+# Neighbouring steps are nearly the same observation.
+SAMPLE_EVERY = 10
+# By policy. Kept apart from the model, which would try to save it.
+_LATEST_ENV: weakref.WeakKeyDictionary[Any, VecEnv] = weakref.WeakKeyDictionary()
 
 
 def wrap_as_trained(model: Any, env: Any) -> VecEnv:
@@ -47,7 +53,13 @@ def wrap_as_trained(model: Any, env: Any) -> VecEnv:
         raise InputError(f"The environment does not fit the model. {error}. {advice}") from error
     for torso in torsos:
         refuse_normalised(wrapped, [*(each.key for each in torso.sets if each.kind == "entities"), *torso.masks.values()])
+    _LATEST_ENV[policy] = wrapped
     return wrapped
+
+
+def environment_of(model: Any) -> VecEnv | None:
+    """The one with which the model was last loaded or played, or else its training environment."""
+    return _LATEST_ENV.get(policy_of(model), getattr(model, "env", None))
 
 
 class Player:
@@ -96,12 +108,15 @@ class Player:
         """What the policy is given for the first environment. Its arrays are copies."""
         obs = {key: part[:1].copy() for key, part in by_key(self.obs).items()}
         state = self.state and RNNStates(*(tuple(half[:, :1] for half in part) for part in self.state))
-        masks = get_action_masks(self.env)[:1] if self._is_masked else None
-        return PolicyInput(obs.get(None, obs), state, self.starts[:1], masks)
+        masks = self.action_masks()
+        return PolicyInput(obs.get(None, obs), state, self.starts[:1], None if masks is None else masks[:1])
+
+    def action_masks(self) -> np.ndarray | None:
+        return get_action_masks(self.env) if self._is_masked else None
 
     def act(self) -> np.ndarray:
         state = self.state and tuple(part.cpu().numpy() for part in self.state.pi)
-        masks = {"action_masks": get_action_masks(self.env)} if self._is_masked else {}
+        masks = {"action_masks": self.action_masks()} if self._is_masked else {}
         return self._actor.predict(self.obs, state, self.starts, self.deterministic, **masks)[0]
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, dict[int, float]]:
@@ -122,6 +137,25 @@ class Player:
                 ended.setdefault(index, float(self.returns[index]))
         self.returns[list(ended)] = 0
         return rewards, ended
+
+    def sample(self, count: int, seed: int) -> tuple[PolicyInput, list[int | None], list[int | None]]:
+        """A batch from its own play, and for each step in it the row and the age that decide, if the environment says."""
+        self.reset(seed)
+        kept, deciding_rows, deciding_ages = [], [], []
+        # One step at random from each stretch. A fixed stride would see only one moment of an episode that it divides.
+        for chosen in np.random.default_rng(seed).integers(SAMPLE_EVERY, size=count):
+            for step in range(SAMPLE_EVERY):
+                if step == chosen:
+                    kept.append(self.first_input())
+                    deciding_rows.append(attribute(self.env, "deciding_row"))
+                    deciding_ages.append(attribute(self.env, "deciding_age"))
+                self.step(self.act())
+        observations, states, starts, masks = zip(*kept, strict=True)
+        obs = {key: np.concatenate([by_key(each)[key] for each in observations]) for key in by_key(observations[0])}
+        # The actor's state, whose second axis is the batch.
+        state = states[0] and tuple(th.cat(parts, dim=1) for parts in zip(*(each.pi for each in states), strict=True))
+        mask = None if masks[0] is None else np.concatenate(masks)
+        return PolicyInput(obs.get(None, obs), state, np.concatenate(starts), mask), deciding_rows, deciding_ages
 
     def fingerprint(self, steps: int, seed: int = 0) -> int:
         """Play from a seed, for a checksum of the rewards and observations. Their bytes count, so NaN equals NaN."""

@@ -17,6 +17,8 @@ from sb3_attention.pictures.findings import findings
 # A change in the decision below this is called small, and a rank correlation above this is called alike.
 SMALL_CHANGE, ALIKE = 0.05, 0.5
 AREA_DIGITS = 3
+# From these shares of a fixed pattern, attention is said to depend on the state hardly, and not at all.
+MOSTLY_FIXED, FIXED = 0.9, 0.9995
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,9 +69,8 @@ class CheckResult:
         if found["key"] is not None:
             title += f" The maps are of the key {found['key']!r}."
         title += "\nBrackets hold 95% intervals, widened where returns were judged more than once."
-        return "\n".join(
-            [title, *self._deletion(), *self._deciding_row(), *self._untrained(), *self._memory(), *self._returns()]
-        )
+        maps = [*self._deletion(), *self._deciding_row(), *self._untrained()]
+        return "\n".join([title, *maps, *self._memory(), *self._fixed_share(), *self._returns()])
 
     @property
     def _return_digits(self) -> int:
@@ -146,6 +147,13 @@ class CheckResult:
             yield "  On these observations, it decides much the same given the present step alone."
         if "on_deciding_step" in found:
             yield f"  Its largest weight lies on the step that decides {found['on_deciding_step']:.0%} of the time."
+
+    def _fixed_share(self) -> Iterator[str]:
+        if shares := self.figures["fixed_share"]:
+            yield "\nDoes its attention depend on the state?"
+        for name, share in shares.items():
+            answer = "no" if share >= FIXED else "hardly" if share >= MOSTLY_FIXED else "yes"
+            yield f"  {name:<13} {answer}: {share:.1%} of the weights' variance is a fixed pattern"
 
     def _untrained(self) -> Iterator[str]:
         if self.figures["methods"]:

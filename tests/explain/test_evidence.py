@@ -39,10 +39,10 @@ def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
     """How often the verdict is each answer, and the median episodes. With the same luck, only the loss tells a pair apart."""
     draw, verdicts, counts = (RETURNS | AT_ZERO)[kind], Counter(), []
     for trial in range(trials):
-        rngs = [np.random.default_rng([zlib.crc32(kind.encode()), trial, 0 if same_luck else arm]) for arm in range(4)]
-        returns = {INTACT: draw(rngs[3], 0).tolist()} | {arm: draw(rngs[arm], lost).tolist() for arm in range(knock_outs)}
+        rngs = [np.random.default_rng([zlib.crc32(kind.encode()), trial, 0 if same_luck else arm]) for arm in (0, 1, 2, 4, 3)]
+        returns = {INTACT: draw(rngs[-1], 0).tolist()} | {arm: draw(rngs[arm], lost).tolist() for arm in range(knock_outs)}
 
-        def afresh(count, rng=rngs[3]):
+        def afresh(count, rng=rngs[-1]):
             return [EpisodeResult(total, 1, False) for total in draw(rng, 0)[:count]]
 
         # An environment that repeats from a seed replays the very same episodes.
@@ -54,7 +54,7 @@ def simulated(kind, lost, trials, knock_outs=1, same_luck=False, paired=True):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("knock_outs", [1, 3])
+@pytest.mark.parametrize("knock_outs", [1, 4])
 def test_false_yeses_are_about_one_in_twenty_or_fewer_despite_the_repeated_looks(knock_outs):
     rates = [simulated(kind, 0, 60 // knock_outs, knock_outs)["yes"] for kind in RETURNS | AT_ZERO]
     assert np.mean(rates) <= 0.05
@@ -108,4 +108,4 @@ if __name__ == "__main__":
     for kind in RETURNS | AT_ZERO:
         print(kind, "with no loss", simulated(kind, 0, 1000), "with half lost", simulated(kind, 0.5, 1000))
         print(kind, "unpaired:", simulated(kind, 0, 1000, paired=False), simulated(kind, 0.5, 1000, paired=False))
-    print("zero, with three knock-outs and no loss", simulated("zero", 0, 1000, 3))
+    print("zero, with four knock-outs and no loss", simulated("zero", 0, 1000, 4))

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from PIL import Image
 from playwright.sync_api import expect
 from sb3_contrib import RecurrentPPO
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 
 from sb3_attention import AttentionCallback, TransformerPolicy
@@ -78,18 +79,20 @@ def test_knocked_out_each_step_sees_itself_alone(echoer):
 
 @pytest.mark.slow
 def test_check_says_that_it_needs_its_memory_and_how_far_back(echoer):
-    result = check(echoer, Echo(), samples=40)
+    result = check(echoer, make_vec_env(Echo, 10), samples=40)
     found = result.to_dict()
-    assert result.answer == "yes" and list(found["knock_outs"]) == ["memory"] and set(found["returns"]) == {LENGTH}
+    assert result.answer == "yes" and list(found["knock_outs"]) == ["memory", "frozen"] and set(found["returns"]) == {LENGTH}
     assert found["memory"]["horizons"] == [1, 2, 4, 8, 16] and found["memory"]["on_deciding_step"] == 1
     assert [change > 0.2 for change in found["memory"]["decision_changes"]] == [True, True, False, False, False]
     assert "given the latest 4 steps, but not given 2" in repr(result)
+    # It always looks the same number of steps back.
+    assert found["fixed_share"]["memory"] > 0.99 and found["knock_outs"]["frozen"]["answer"] == "no"
 
 
 @pytest.mark.slow
 def test_check_says_no_if_the_memory_is_not_read(echoer):
     echoer.policy.action_net.weight.data = echoer.policy.action_net.weight.data.roll(2, dims=1)
-    result = check(echoer, Echo(), samples=10)
+    result = check(echoer, make_vec_env(Echo, 40), samples=10)
     assert result.answer == "no" and "given the present step alone" in repr(result)
 
 

@@ -46,7 +46,7 @@ def test_a_new_kind_is_trained_explained_checked_logged_and_exported(tmp_path):
         episode.save(tmp_path / f"a.{suffix}")
 
     result = check(model, Quadrants(), samples=10, episodes=5).to_dict()
-    assert list(result["knock_outs"]) == ["uniform-gates"] and result["verdict"].startswith("Yes")
+    assert list(result["knock_outs"]) == ["uniform-gates", "frozen"] and result["verdict"].startswith("Yes")
     assert result["policy"] == "GlimpseExtractor" and len(result["methods"]) == 4
 
     export_onnx(model, tmp_path / "a.onnx", action=True)
@@ -65,7 +65,7 @@ def test_the_commands_take_it_by_its_dotted_name(algo, tmp_path, capsys):
     assert np.load(tmp_path / "a.npz")[KEY if algo == "ppo" else f"q_net.{KEY}"].shape == (10, 2, 4, 4)
     capsys.readouterr()
     cli("check", tmp_path, "--samples", 2, "--episodes", 2, "--json")
-    assert list(json.loads(capsys.readouterr().out)["knock_outs"]) == ["uniform-gates"]
+    assert list(json.loads(capsys.readouterr().out)["knock_outs"]) == ["uniform-gates", "frozen"]
 
 
 class Wrapped(BaseFeaturesExtractor):
@@ -271,7 +271,7 @@ def test_rows_folded_into_the_batch_count_as_heads():
     model = agent(floats(3, 6), Folded(), n_steps=8, batch_size=8).learn(8, AttentionCallback())
     assert attention(model, batch(floats(3, 6)))["features_extractor.body.0.layer"].shape == (4, 3, 3, 3)
     result = check(model, Noise(floats(3, 6)), 2, 2, 2).to_dict()
-    assert (list(result["methods"]), list(result["knock_outs"])) == (["perturbation"], ["self-attention"])
+    assert (list(result["methods"]), list(result["knock_outs"])) == (["perturbation"], ["self-attention", "frozen"])
 
 
 class Pooling(Gate):

@@ -85,9 +85,9 @@ def test_the_command_takes_a_budget_and_shows_progress_in_a_log(tmp_path, capsys
     guesser().save(tmp_path / "m")
     cli("check", tmp_path / "m.zip", "--env", f"{__name__}:Guess", "--samples", 5, "--max-episodes", 12, "--json")
     out, err = capsys.readouterr()
-    assert json.loads(out)["max_episodes"] == 12 and re.search(r"Checking: \d+ of at most 48 episodes", err)
+    assert json.loads(out)["max_episodes"] == 12 and re.search(r"Checking: \d+ of at most 60 episodes", err)
     check(guesser(), Guess(), 2, 2)
-    assert "Checking: 0 of at most 8 episodes" in capsys.readouterr().err
+    assert "Checking: 0 of at most 10 episodes" in capsys.readouterr().err
     assert "at least 5" in refusal("check", tmp_path / "m.zip", "--episodes", 5, "--max-episodes", 4)
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch as th
 from gymnasium import spaces
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -35,10 +36,11 @@ def cue_reader():
 
 
 def test_check_finds_the_deciding_row_and_the_need_for_attention():
-    result = check(cue_reader(), gym.make("LastCue-v0"), samples=20, episodes=5)
+    result = check(cue_reader(), make_vec_env("LastCue-v0", 5), samples=20, episodes=5)
     found = result.to_dict()
     assert found["returns"] == pytest.approx([1] * 5) and found["methods"]["attention"]["on_deciding_row"] == 1
     assert found["knock_outs"]["uniform-gates"]["return_change"]["mean"] < -0.3
+    assert found["knock_outs"]["frozen"]["return_change"]["mean"] < -0.3 and found["fixed_share"]["queries"] < 0.5
     assert found["knock_outs"]["action-gates"]["return_change"]["mean"] == 0
     assert "attention     100%" in str(result) and result.verdict.startswith("Yes")
 

@@ -109,7 +109,11 @@ def test_the_installed_command_finds_the_users_module_and_marks_a_layer(script, 
         "-P" if sys.version_info >= (3, 11) else "-B", "-m", "sb3_attention", "check", "model.zip", "--samples", 2, *flags
     )
     result = json.loads(done.stdout)
-    assert (list(result["knock_outs"]), result["deterministic"], result["model"]) == (["uniform-gates"], False, "model.zip")
+    assert (list(result["knock_outs"]), result["deterministic"], result["model"]) == (
+        ["uniform-gates", "frozen"],
+        False,
+        "model.zip",
+    )
 
 
 @pytest.mark.parametrize(

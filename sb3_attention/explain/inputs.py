@@ -1,0 +1,181 @@
+"""An observation's inputs, and how to take each from another moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+
+from sb3_attention.errors import InputError
+from sb3_attention.explain.environment import stacked_frames
+from sb3_attention.explain.names import input_names, row_names
+from sb3_attention.explain.play import Player
+from sb3_attention.explain.probe import Probe, by_key
+from sb3_attention.policies.normalisation import layers_of
+from sb3_attention.policies.spaces import parts_of
+from sb3_attention.policies.torsos.tokens import TokenTorso
+
+#: Observations by key, as ``by_key`` gives them.
+Batch = dict[Any, np.ndarray]
+MOST_INPUTS = 512
+
+
+class Input(Protocol):
+    def swap(self, obs: Batch, index: int, moments: Batch, generator: np.random.Generator) -> None:
+        """In place: give one observation of a batch this input as it was at one of the ``moments``."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """
+    An entry, a frame, or a whole key. A table and its mask go together.
+
+    :param where: An index into each key's array.
+    """
+
+    keys: tuple[str | None, ...]
+    where: tuple = ()
+
+    def swap(self, obs: Batch, index: int, moments: Batch, generator: np.random.Generator) -> None:
+        moment = generator.integers(len(moments[self.keys[0]]))
+        for key in self.keys:
+            obs[key][(index, *self.where)] = moments[key][(moment, *self.where)]
+
+
+@dataclass(frozen=True)
+class Table:
+    """
+    Which rows are padding: those whose mask is zero, or without a mask the rows of zeros.
+
+    :param zeros: One observation of zeros, as the agent would be shown it.
+    """
+
+    key: str | None
+    n_rows: int
+    mask_key: str | None
+    zeros: Batch
+
+    def rows(self, obs: Batch) -> np.ndarray:
+        """A view, as [B, rows, columns]."""
+        return obs[self.key].reshape(len(obs[self.key]), self.n_rows, -1)
+
+    def real(self, obs: Batch) -> np.ndarray:
+        """[B, rows]"""
+        key = self.mask_key or self.key
+        return (obs[key] != self.zeros[key]).reshape(len(obs[key]), self.n_rows, -1).any(axis=2)
+
+
+@dataclass(frozen=True)
+class Column:
+    """Each real row gets its value from a moment at which it was real: the same moment for as many rows as can be."""
+
+    table: Table
+    column: int
+
+    def swap(self, obs: Batch, index: int, moments: Batch, generator: np.random.Generator) -> None:
+        table, own = self.table, {key: part[index : index + 1] for key, part in obs.items()}
+        values, was_real = table.rows(moments)[..., self.column], table.real(moments)
+        if not was_real.any():
+            return
+        chosen = ((1 + generator.permutation(len(values)))[:, None] * was_real).argmax(axis=0)
+        # A row that was never real gets another row's value.
+        any_row = generator.choice(values[was_real], table.n_rows)
+        taken = np.where(was_real.any(axis=0), values[chosen, np.arange(table.n_rows)], any_row)
+        column, is_real = table.rows(own)[0, :, self.column], table.real(own)[0]
+        before = column.copy()
+        column[is_real] = taken[is_real]
+        # A row must not turn into padding by losing its only number.
+        np.copyto(column, before, where=is_real & ~table.real(own)[0])
+
+
+def inputs_of(player: Player, key: str | None, state_names: Sequence[str] | None) -> list[tuple[str, Input]]:
+    """Each input with its name. The player must have been reset. See ``importance`` for the arguments."""
+    parts = parts_of(player.policy.observation_space)
+    masks = _masks(player.policy)
+    keys = [each for each in parts if each not in masks.values()]
+    inputs: list[Input]
+    if key is None and len(keys) > 1:
+        names, inputs = keys, [Part((each, masks[each]) if each in masks else (each,)) for each in keys]
+    elif key in masks.values():
+        raise InputError(f"{key!r} is a table's mask, which goes with its table. Name one of: {', '.join(keys)}.")
+    else:
+        probe = Probe(player.model, player.first_input(), key=keys[0] if key is None else key)
+        names, inputs = _within(player, probe, masks.get(probe.key))
+    if len(inputs) > MOST_INPUTS:
+        raise InputError(
+            f"This observation has {len(inputs):,} inputs, and at most {MOST_INPUTS} can be ranked, since the episodes "
+            "are played again for each. For a map of a large observation, use explain or saliency."
+        )
+    if state_names and len(state_names) != len(inputs):
+        raise InputError(f"--state-names (or state_names=) needs {len(inputs)} names, and {len(state_names)} were given.")
+    return list(zip(state_names or names, inputs, strict=True))
+
+
+def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[str], list[Input]]:
+    """The frames, columns or entries of the probe's key, or else the whole of it."""
+    env, key, shape = player.env, probe.key, probe.space.shape or ()
+    if stack := _stack(env, key):
+        count, axis = stack
+        size, names = shape[axis] // count, [f"frame t-{age}" if age else "frame t" for age in reversed(range(count))]
+        return names, [Part((key,), (*[slice(None)] * axis, slice(at, at + size))) for at in range(0, shape[axis], size)]
+    entities = [each for torso in _torsos(probe.policy) for each in torso.sets if each.key == key and each.kind == "entities"]
+    if probe.is_table or entities:
+        table = Table(key, entities[0].count if entities else shape[0], mask_key, _zeros(player))
+        width = int(np.prod(shape)) // table.n_rows
+        names = input_names(env, probe, None, row_names(probe))[1] if probe.is_table else []
+        return names or _numbered(width), [Column(table, column) for column in range(width)]
+    if len(shape) == 1:
+        names = input_names(env, probe, None, [])[0]
+        # Those are of a MultiDiscrete's one-hot form.
+        names = _numbered(shape[0]) if isinstance(probe.space, spaces.MultiDiscrete) else names
+        return names, [Part((key,), (entry,)) for entry in range(shape[0])]
+    return [key or "observation"], [Part((key,))]
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"input {index}" for index in range(count)]
+
+
+def _torsos(policy: Any) -> list[TokenTorso]:
+    return [each for each in policy.modules() if isinstance(each, TokenTorso)]
+
+
+def _masks(policy: Any) -> dict[str | None, str]:
+    """Each table's mask: the policy's ``mask_key``, or a key named ``TABLE_mask`` or ``mask`` with a flag for each row."""
+    shapes = {key: part.shape or () for key, part in parts_of(policy.observation_space).items()}
+    named = {
+        key: mask
+        for key, shape in shapes.items()
+        for mask in ("mask", f"{key}_mask")
+        if len(shape) == 2 and mask != key and shapes.get(mask) in (shape[:1], (shape[0], 1))
+    }
+    return named | {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}
+
+
+def _zeros(player: Player) -> Batch:
+    """``VecNormalize`` gives padding other values."""
+    zeros = {key: np.zeros_like(part[:1]) for key, part in by_key(player.obs).items()}
+    for layer in reversed(list(layers_of(player.env))):
+        if isinstance(layer, VecNormalize):
+            blank: Any = {key: np.zeros((1, *part.shape)) for key, part in parts_of(layer.observation_space).items()}
+            normalised = by_key(layer.normalize_obs(blank.get(None, blank)))
+            zeros |= {key: part for key, part in normalised.items() if key in zeros and part.shape == zeros[key].shape}
+    return zeros
+
+
+def _stack(env: VecEnv, key: str | None) -> tuple[int, int] | None:
+    """How many frames a key holds, and along which axis. Gymnasium's stacker and ALE's use the first."""
+    space, count, axis, is_transposed = parts_of(env.observation_space)[key], stacked_frames(env) or 1, 0, False
+    for layer in layers_of(env):
+        is_transposed |= isinstance(layer, VecTransposeImage) and not layer.skip and is_image_space(space)
+        if isinstance(layer, VecFrameStack):
+            stacker = getattr(layer.stacked_obs, "sub_stacked_observations", {}).get(key, layer.stacked_obs)
+            count, axis = stacker.n_stack, stacker.repeat_axis
+            break
+    if count == 1 or not space.shape:
+        return None
+    axis = (axis + is_transposed) % len(space.shape)
+    return None if space.shape[axis] % count else (count, axis)
