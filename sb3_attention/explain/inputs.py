@@ -33,16 +33,15 @@ class Part:
     """
     An entry, a frame, or a whole key. A table and its mask go together.
 
-    :param where: An index into each key's array.
+    :param places: By key, an index into one observation's array.
     """
 
-    keys: tuple[str | None, ...]
-    where: tuple = ()
+    places: dict[str | None, tuple]
 
     def swap(self, obs: Batch, index: int, moments: Batch, generator: np.random.Generator) -> None:
-        moment = generator.integers(len(moments[self.keys[0]]))
-        for key in self.keys:
-            obs[key][(index, *self.where)] = moments[key][(moment, *self.where)]
+        moment = generator.integers(len(next(iter(moments.values()))))
+        for key, place in self.places.items():
+            obs[key][(index, *place)] = moments[key][(moment, *place)]
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ def inputs_of(player: Player, key: str | None, state_names: Sequence[str] | None
     keys = [each for each in parts if each not in masks.values()]
     inputs: list[Input]
     if key is None and len(keys) > 1:
-        names, inputs = keys, [Part((each, masks[each]) if each in masks else (each,)) for each in keys]
+        names, inputs = keys, [Part({each: (), masks.get(each, each): ()}) for each in keys]
     elif key in masks.values():
         raise InputError(f"{key!r} is a table's mask, which goes with its table. Name one of: {', '.join(keys)}.")
     else:
@@ -117,22 +116,22 @@ def inputs_of(player: Player, key: str | None, state_names: Sequence[str] | None
 def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[str], list[Input]]:
     """The frames, columns or entries of the probe's key, or else the whole of it."""
     env, key, shape = player.env, probe.key, probe.space.shape or ()
-    if stack := _stack(env, key):
-        count, axis = stack
-        size, names = shape[axis] // count, [f"frame t-{age}" if age else "frame t" for age in reversed(range(count))]
-        return names, [Part((key,), (*[slice(None)] * axis, slice(at, at + size))) for at in range(0, shape[axis], size)]
+    if frames := _frames(env, key):
+        names = [f"frame t-{age}" if age else "frame t" for age in reversed(range(len(frames)))]
+        of_mask = _frames(env, mask_key or key)
+        return names, [Part({key: own, mask_key or key: mask}) for own, mask in zip(frames, of_mask, strict=True)]
     entities = [each for torso in _torsos(probe.policy) for each in torso.sets if each.key == key and each.kind == "entities"]
     if probe.is_table or entities:
         table = Table(key, entities[0].count if entities else shape[0], mask_key, _zeros(player))
         width = int(np.prod(shape)) // table.n_rows
-        names = input_names(env, probe, None, row_names(probe))[1] if probe.is_table else []
+        names = input_names(env, probe, None, row_names(probe))[1]
         return names or _numbered(width), [Column(table, column) for column in range(width)]
     if len(shape) == 1:
         names = input_names(env, probe, None, [])[0]
         # Those are of a MultiDiscrete's one-hot form.
         names = _numbered(shape[0]) if isinstance(probe.space, spaces.MultiDiscrete) else names
-        return names, [Part((key,), (entry,)) for entry in range(shape[0])]
-    return [key or "observation"], [Part((key,))]
+        return names, [Part({key: (entry,)}) for entry in range(shape[0])]
+    return [key or "observation"], [Part({key: ()})]
 
 
 def _numbered(count: int) -> list[str]:
@@ -144,7 +143,7 @@ def _torsos(policy: Any) -> list[TokenTorso]:
 
 
 def _masks(policy: Any) -> dict[str | None, str]:
-    """Each table's mask: the policy's ``mask_key``, or a key named ``TABLE_mask`` or ``mask`` with a flag for each row."""
+    """Each table's mask: the policy's ``mask_key``, that of ``PadEntities``, or one that its name and shape give away."""
     shapes = {key: part.shape or () for key, part in parts_of(policy.observation_space).items()}
     named = {
         key: mask
@@ -152,6 +151,7 @@ def _masks(policy: Any) -> dict[str | None, str]:
         for mask in ("mask", f"{key}_mask")
         if len(shape) == 2 and mask != key and shapes.get(mask) in (shape[:1], (shape[0], 1))
     }
+    named |= {key: f"{key}__mask" for key in shapes if f"{key}__mask" in shapes}
     return named | {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}
 
 
@@ -166,8 +166,8 @@ def _zeros(player: Player) -> Batch:
     return zeros
 
 
-def _stack(env: VecEnv, key: str | None) -> tuple[int, int] | None:
-    """How many frames a key holds, and along which axis. Gymnasium's stacker and ALE's use the first."""
+def _frames(env: VecEnv, key: str | None) -> list[tuple]:
+    """The index of each frame that is stacked in a key, oldest first. Gymnasium's stacker and ALE's use the first axis."""
     space, count, axis, is_transposed = parts_of(env.observation_space)[key], stacked_frames(env) or 1, 0, False
     for layer in layers_of(env):
         is_transposed |= isinstance(layer, VecTransposeImage) and not layer.skip and is_image_space(space)
@@ -176,6 +176,7 @@ def _stack(env: VecEnv, key: str | None) -> tuple[int, int] | None:
             count, axis = stacker.n_stack, stacker.repeat_axis
             break
     if count == 1 or not space.shape:
-        return None
+        return []
     axis = (axis + is_transposed) % len(space.shape)
-    return None if space.shape[axis] % count else (count, axis)
+    size, rest = divmod(space.shape[axis], count)
+    return [] if rest else [(*[slice(None)] * axis, slice(frame * size, (frame + 1) * size)) for frame in range(count)]

@@ -18,6 +18,7 @@ from sb3_attention.explain.inputs import Batch, Input, inputs_of
 from sb3_attention.explain.play import Player, playing
 from sb3_attention.explain.probe import PolicyInput, Probe, by_key, likely_keys
 from sb3_attention.explain.trials import ENDLESS, BeforeStep, ObservationPool, SeededEpisodes
+from sb3_attention.explain.verdict import return_digits
 from sb3_attention.paper import PaperFigure
 from sb3_attention.pictures.importance import importance_bars
 from sb3_attention.policies.resolve import policy_name
@@ -35,7 +36,7 @@ class ImportanceResult:
 
     :param title: The agent and its environment.
     :param rows: Those of :meth:`to_frame`.
-    :param returns: Of the intact episodes.
+    :param returns: Of the intact episodes, with NaN for one that was cut.
     :param paired: Whether the environment repeats an episode from its seed.
     """
 
@@ -62,15 +63,16 @@ class ImportanceResult:
         return importance_bars(self.rows, self.title, len(self.returns), top)
 
     def __repr__(self) -> str:
-        size = max(map(abs, self.returns)) or 1
-        digits, table = max(1, 2 - math.floor(math.log10(size))), [("input", "decision change", "return change")]
+        digits, table = return_digits(np.nan_to_num(self.returns).tolist()), [("input", "decision change", "return change")]
         for row in self.rows:
             moved = "{decision_change:.3f} [{decision_low:.3f}, {decision_high:.3f}]".format(**row)
             lost = "{return_change:+.{0}f} [{return_low:+.{0}f}, {return_high:+.{0}f}]".format(digits, **row)
             table.append((row["name"], moved, "unknown" if math.isnan(row["return_change"]) else lost))
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        mean = np.mean(self.returns)
+        scored = "" if math.isnan(mean) else f", which return {mean:.{digits}f} on average"
         lines = [
-            f"{self.title}: {len(self.returns):,} episodes return {np.mean(self.returns):.{digits}f} on average.",
+            f"{self.title}, from {len(self.returns):,} episodes{scored}.",
             "Each input in turn is taken from other moments. Brackets hold 95% intervals.\n",
             *("   ".join(map(str.ljust, cells, widths)).rstrip() for cells in table),
         ]
@@ -131,7 +133,7 @@ def importance(
             row |= {f"{what}_change": found["mean"], f"{what}_low": found["low"], f"{what}_high": found["high"]}
         rows.append(row)
     rows.sort(key=lambda row: (-row["decision_change"], row["return_change"]))
-    return ImportanceResult(title, rows, [each.total for each in intact], paired)
+    return ImportanceResult(title, rows, [math.nan if each.is_cut else each.total for each in intact], paired)
 
 
 def check_sizes(episodes: int, max_steps: int | None) -> None:

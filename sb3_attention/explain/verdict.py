@@ -72,12 +72,6 @@ class CheckResult:
         maps = [*self._deletion(), *self._deciding_row(), *self._untrained()]
         return "\n".join([title, *maps, *self._memory(), *self._fixed_share(), *self._returns()])
 
-    @property
-    def _return_digits(self) -> int:
-        """One decimal, or three digits of a return below ten."""
-        size = max(map(abs, self.figures["returns"])) or 1
-        return max(1, 2 - math.floor(math.log10(size)))
-
     def _reason(self, found: dict[str, Any]) -> str:
         """For a test of the return whose answer is not yes."""
         if found["cut"]:
@@ -103,7 +97,8 @@ class CheckResult:
     def _change(self, found: dict[str, Any]) -> str:
         if found["return_change"] is None:
             return "an unknown amount"
-        return f"{_signed(found['return_change'], self._return_digits)} over {len(found['returns']):,} episodes"
+        change = _signed(found["return_change"], return_digits(self.figures["returns"]))
+        return f"{change} over {len(found['returns']):,} episodes"
 
     def _deletion(self) -> Iterator[str]:
         yield "\nDoes deleting what a map marks change the decision more than deleting at random?"
@@ -167,7 +162,7 @@ class CheckResult:
                 yield f"  {method:<14}{answer} (rank correlation {correlation:.2f})"
 
     def _returns(self) -> Iterator[str]:
-        figures, digits = self.figures, self._return_digits
+        figures, digits = self.figures, return_digits(self.figures["returns"])
         way = "its best actions" if figures["deterministic"] else "sampled actions"
         mean = statistics.mean(figures["returns"])
         yield f"\nDoes it need to see? With {way}, {figures['episodes']:,} episodes return {mean:.{digits}f} on average."
@@ -187,6 +182,11 @@ class CheckResult:
         if found["answer"] != YES:
             reason = self._reason(found)
             yield f"  {reason[0].upper()}{reason[1:]}"
+
+
+def return_digits(returns: list[float]) -> int:
+    """One decimal, or three digits of a return below ten."""
+    return max(1, 2 - math.floor(math.log10(max(map(abs, returns)) or 1)))
 
 
 def _sign(interval: dict[str, float], digits: int) -> int:

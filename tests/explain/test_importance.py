@@ -168,7 +168,9 @@ def test_padding_stays_padding_and_real_rows_get_real_values(normalised):
     assert first[[0, 2, 3]].tolist() == [[6, 2], [5, 0], [0, 0]] and first[1].tolist() in ([6, 4], [0, 4])
 
 
-@pytest.mark.parametrize("mask, policy", [("present", "action-queries"), ("cars_mask", "baseline")])
+@pytest.mark.parametrize(
+    "mask, policy", [("present", "action-queries"), ("cars_mask", "baseline"), ("cars__mask", "baseline")]
+)
 def test_a_mask_says_what_is_padding_and_goes_with_its_table(mask, policy):
     space = spaces.Dict({"cars": floats(3, 1), mask: spaces.MultiBinary(3), "ego": floats(1)})
     options = dict(tokens={"cars": "entities"}, mask_key=mask) if policy != "baseline" else {}
@@ -182,6 +184,13 @@ def test_a_mask_says_what_is_padding_and_goes_with_its_table(mask, policy):
     assert swaps(model, env, obs, moments, "cars") == {"input 0": {"cars": [[4], [4], [9]], mask: [1, 1, 0], "ego": [1]}}
     with pytest.raises(ValueError, match="goes with its table"):
         importance(model, env, key=mask)
+
+
+def test_a_stacked_tables_frame_takes_its_part_of_the_mask():
+    env = VecFrameStack(make_vec_env(lambda: Noise(spaces.Dict(cars=floats(2, 1), cars__mask=floats(2)))), 2)
+    obs = {"cars": np.zeros((1, 2, 2)), "cars__mask": np.zeros((1, 4))}
+    found = swaps(linear(env, [0] * 8, policy="MultiInputPolicy"), env, obs, {key: part + 1 for key, part in obs.items()})
+    assert found["frame t"] == {"cars": [[0, 1], [0, 1]], "cars__mask": [0, 0, 1, 1]}
 
 
 def test_a_stacked_images_frames_are_its_channels_after_sb3_has_moved_them():
@@ -198,7 +207,8 @@ def test_cut_episodes_leave_the_return_unknown(monkeypatch):
     policy = linear(Signal(), [0, 0, 1, 0])
     ranks = importance(policy, signals(), max_steps=5)
     assert ranks.to_frame().return_change.isna().all() and ranks.to_frame().decision_low[0] > 0.2
-    assert "cut short" in str(ranks) and "were cut" in ranks.figure().axes[1].texts[0].get_text()
+    assert "on average" not in str(ranks) and "cut short" in str(ranks)
+    assert "were cut" in ranks.figure().axes[1].texts[0].get_text()
     monkeypatch.setattr("sb3_attention.explain.trials.ENDLESS", 5)
     with pytest.raises(ValueError, match="did not end"):
         importance(policy, Signal())
