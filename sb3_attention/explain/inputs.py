@@ -115,7 +115,7 @@ def inputs_of(player: Player, key: str | None, state_names: Sequence[str] | None
 
 def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[str], list[Input]]:
     """The frames, columns or entries of the probe's key, or else the whole of it."""
-    env, key, shape = player.env, probe.key, probe.space.shape or ()
+    env, key, shape = player.env, probe.key, list(probe.space.shape or ())
     if frames := _frames(env, key):
         names = [f"frame t-{age}" if age else "frame t" for age in reversed(range(len(frames)))]
         of_mask = _frames(env, mask_key or key)
@@ -144,12 +144,12 @@ def _torsos(policy: Any) -> list[TokenTorso]:
 
 def _masks(policy: Any) -> dict[str | None, str]:
     """Each table's mask: the policy's ``mask_key``, that of ``PadEntities``, or one that its name and shape give away."""
-    shapes = {key: part.shape or () for key, part in parts_of(policy.observation_space).items()}
+    shapes = {key: list(part.shape or ()) for key, part in parts_of(policy.observation_space).items()}
     named = {
         key: mask
         for key, shape in shapes.items()
         for mask in ("mask", f"{key}_mask")
-        if len(shape) == 2 and mask != key and shapes.get(mask) in (shape[:1], (shape[0], 1))
+        if len(shape) == 2 and mask != key and shapes.get(mask) in (shape[:1], [shape[0], 1])
     }
     named |= {key: f"{key}__mask" for key in shapes if f"{key}__mask" in shapes}
     return named | {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}

@@ -131,6 +131,8 @@ def importance(
         }
         for what, found in intervals.items():
             row |= {f"{what}_change": found["mean"], f"{what}_low": found["low"], f"{what}_high": found["high"]}
+        if not isinstance(player.env.action_space, spaces.Box):
+            row["decision_high"] = min(row["decision_high"], 1.0)
         rows.append(row)
     rows.sort(key=lambda row: (-row["decision_change"], row["return_change"]))
     return ImportanceResult(title, rows, [math.nan if each.is_cut else each.total for each in intact], paired)

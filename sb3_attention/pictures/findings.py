@@ -31,6 +31,7 @@ def findings(figures: dict[str, Any], labels: dict[str, str]) -> PaperFigure:
             returns.errorbar(change["mean"], row, xerr=sides, fmt="o", color=_LINES[0][0], capsize=3)
     answers = [f"{name}:\n{found['answer']}{' (episodes cut)' if found['cut'] else ''}" for name, found in tests.items()]
     returns.set_yticks(range(len(tests)), answers)
+    returns.locator_params(axis="x", nbins=5)
     returns.axvline(0, color="black", linewidth=0.8)
     returns.set(title="Does the return fall?", xlabel="Change in return, with its interval", ylim=(len(tests) - 0.5, -0.5))
     figure.suptitle(f"{figures['policy']} on {figures['env']}")

@@ -108,4 +108,4 @@ if __name__ == "__main__":
     for kind in RETURNS | AT_ZERO:
         print(kind, "with no loss", simulated(kind, 0, 1000), "with half lost", simulated(kind, 0.5, 1000))
         print(kind, "unpaired:", simulated(kind, 0, 1000, paired=False), simulated(kind, 0.5, 1000, paired=False))
-    print("zero, with four knock-outs and no loss", simulated("zero", 0, 1000, 4))
+    print("zero, with four knock-outs and no loss", simulated("zero", 0, 400, 4))

@@ -277,4 +277,4 @@ def test_intervals_hold_the_true_values_for_an_input_that_lasts_an_episode():
 
 if __name__ == "__main__":
     print("one step", coverage(linear(Goal(), [2], -1), make_vec_env(Goal, 20), 2 * 0.2 * 0.8, 200))
-    print("ten steps", coverage(linear(Signal(), [0, 0, 1, 0]), signals(), 0.5, 200))
+    print("ten steps", coverage(linear(Signal(), [0, 0, 1, 0]), signals(), 0.5, 100))
