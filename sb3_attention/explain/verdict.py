@@ -17,6 +17,8 @@ from sb3_attention.pictures.findings import findings
 # A change in the decision below this is called small, and a rank correlation above this is called alike.
 SMALL_CHANGE, ALIKE = 0.05, 0.5
 AREA_DIGITS = 3
+# From these shares of a fixed pattern, attention is said to depend on the state hardly, and not at all.
+MOSTLY_FIXED, FIXED = 0.9, 0.9995
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,15 +69,8 @@ class CheckResult:
         if found["key"] is not None:
             title += f" The maps are of the key {found['key']!r}."
         title += "\nBrackets hold 95% intervals, widened where returns were judged more than once."
-        return "\n".join(
-            [title, *self._deletion(), *self._deciding_row(), *self._untrained(), *self._memory(), *self._returns()]
-        )
-
-    @property
-    def _return_digits(self) -> int:
-        """One decimal, or three digits of a return below ten."""
-        size = max(map(abs, self.figures["returns"])) or 1
-        return max(1, 2 - math.floor(math.log10(size)))
+        maps = [*self._deletion(), *self._deciding_row(), *self._untrained()]
+        return "\n".join([title, *maps, *self._memory(), *self._fixed_share(), *self._returns()])
 
     def _reason(self, found: dict[str, Any]) -> str:
         """For a test of the return whose answer is not yes."""
@@ -102,7 +97,8 @@ class CheckResult:
     def _change(self, found: dict[str, Any]) -> str:
         if found["return_change"] is None:
             return "an unknown amount"
-        return f"{_signed(found['return_change'], self._return_digits)} over {len(found['returns']):,} episodes"
+        change = _signed(found["return_change"], return_digits(self.figures["returns"]))
+        return f"{change} over {len(found['returns']):,} episodes"
 
     def _deletion(self) -> Iterator[str]:
         yield "\nDoes deleting what a map marks change the decision more than deleting at random?"
@@ -147,6 +143,13 @@ class CheckResult:
         if "on_deciding_step" in found:
             yield f"  Its largest weight lies on the step that decides {found['on_deciding_step']:.0%} of the time."
 
+    def _fixed_share(self) -> Iterator[str]:
+        if shares := self.figures["fixed_share"]:
+            yield "\nDoes its attention depend on the state?"
+        for name, share in shares.items():
+            answer = "no" if share >= FIXED else "hardly" if share >= MOSTLY_FIXED else "yes"
+            yield f"  {name:<13} {answer}: {share:.1%} of the weights' variance is a fixed pattern"
+
     def _untrained(self) -> Iterator[str]:
         if self.figures["methods"]:
             yield "\nWould any untrained network give the same map? (A no does not prove that it shows learning.)"
@@ -159,7 +162,7 @@ class CheckResult:
                 yield f"  {method:<14}{answer} (rank correlation {correlation:.2f})"
 
     def _returns(self) -> Iterator[str]:
-        figures, digits = self.figures, self._return_digits
+        figures, digits = self.figures, return_digits(self.figures["returns"])
         way = "its best actions" if figures["deterministic"] else "sampled actions"
         mean = statistics.mean(figures["returns"])
         yield f"\nDoes it need to see? With {way}, {figures['episodes']:,} episodes return {mean:.{digits}f} on average."
@@ -179,6 +182,11 @@ class CheckResult:
         if found["answer"] != YES:
             reason = self._reason(found)
             yield f"  {reason[0].upper()}{reason[1:]}"
+
+
+def return_digits(returns: list[float]) -> int:
+    """One decimal, or three digits of a return below ten."""
+    return max(1, 2 - math.floor(math.log10(max(map(abs, returns)) or 1)))
 
 
 def _sign(interval: dict[str, float], digits: int) -> int:
