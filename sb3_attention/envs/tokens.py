@@ -16,7 +16,12 @@ from sb3_attention.errors import InputError
 KINDS = 4
 # For each kind, from the colour-blind palette of Okabe and Ito.
 _COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#CC79A7")
-_SIDE = 256
+_SIDE, _FONT = 480, 20
+
+
+def _middles(count: int) -> np.ndarray:
+    """Of so many equal strips of the frame."""
+    return (np.arange(count) + 0.5) * _SIDE / count
 
 
 class _RowTask(gym.Env[np.ndarray, np.int64]):
@@ -48,8 +53,17 @@ class _RowTask(gym.Env[np.ndarray, np.int64]):
 
     def render(self) -> Any:
         picture = Image.new("RGB", (_SIDE, _SIDE), "white")
-        self._draw(ImageDraw.Draw(picture))
+        draw = ImageDraw.Draw(picture)
+        draw.rectangle((0, 0, _SIDE - 1, _SIDE - 1), outline="#bbbbbb", width=2)
+        self._draw(draw)
         return np.array(picture)
+
+    def row_pixels(self) -> np.ndarray:
+        """Each row's (x, y) on the rendered frame, or NaN if it is empty."""
+        return np.where(self.table.any(axis=1, keepdims=True), self._places(), np.nan)
+
+    def _places(self) -> np.ndarray:
+        raise NotImplementedError
 
     def _draw(self, draw: ImageDraw.ImageDraw) -> None:
         raise NotImplementedError
@@ -86,12 +100,17 @@ class NearestKind(_RowTask):
         self._start()
         return reward
 
+    def _places(self) -> np.ndarray:
+        return _SIDE / 2 + 0.44 * _SIDE * self.table[:, :2] * [1, -1]
+
     def _draw(self, draw: ImageDraw.ImageDraw) -> None:
-        draw.text((_SIDE / 2, _SIDE / 2), "+", "black", anchor="mm", font_size=20)
-        for row in np.flatnonzero(self.table.any(axis=1)):
-            x, y = _SIDE / 2 + (_SIDE / 2 - 10) * self.table[row, :2] * [1, -1]
-            draw.ellipse((x - 9, y - 9, x + 9, y + 9), _COLOURS[self.table[row, 2:].argmax()])
-            draw.text((x, y), str(row), "black", anchor="mm")
+        """Each thing is a dot with its kind's colour and number, and two lines cross at the origin."""
+        draw.line((0, _SIDE / 2, _SIDE, _SIDE / 2), "#999999", 2)
+        draw.line((_SIDE / 2, 0, _SIDE / 2, _SIDE), "#999999", 2)
+        present = self.table.any(axis=1)
+        for (x, y), kind in zip(self._places()[present], self.table[present, 2:].argmax(axis=1), strict=True):
+            draw.ellipse((x - 15, y - 15, x + 15, y + 15), _COLOURS[kind])
+            draw.text((x, y), str(kind), "black", anchor="mm", font_size=_FONT)
 
 
 class JobOrder(_RowTask):
@@ -125,15 +144,17 @@ class JobOrder(_RowTask):
         self.deciding_row = int(np.nan_to_num(self._urgency()).argmax())
         return reward
 
+    def _places(self) -> np.ndarray:
+        """The middle of each job's bar."""
+        return np.column_stack([50 + (_SIDE - 60) * self.table[:, 1] / 2, _middles(len(self.table))])
+
     def _draw(self, draw: ImageDraw.ImageDraw) -> None:
         """Each job is as long as its duration, and as thick as its weight."""
-        pitch = _SIDE / len(self.table)
+        pitch, places = _SIDE / len(self.table), self._places()
         for row in np.flatnonzero(self.action_masks()):
-            (weight, duration), y = self.table[row], (row + 0.5) * pitch
-            draw.rectangle(
-                (24, y - 0.45 * pitch * weight, 24 + (_SIDE - 28) * duration, y + 0.45 * pitch * weight), _COLOURS[1]
-            )
-            draw.text((12, y), str(row), "black", anchor="mm")
+            (x, y), half = places[row], 0.45 * pitch * self.table[row, 0]
+            draw.rectangle((50, y - half, 2 * x - 50, y + half), _COLOURS[1])
+            draw.text((25, y), str(row), "black", anchor="mm", font_size=max(min(_FONT, pitch), 1))
 
     def _urgency(self) -> np.ndarray:
         return self.table[:, 0] / np.where(self.action_masks(), self.table[:, 1], np.nan)
@@ -166,12 +187,16 @@ class LastCue(_RowTask):
         self._show()
         return reward
 
+    def _places(self) -> np.ndarray:
+        """The cues stand higher."""
+        return np.column_stack([_middles(len(self.table)), _SIDE * (0.6 - 0.2 * self.table[:, 0])])
+
     def _draw(self, draw: ImageDraw.ImageDraw) -> None:
-        """Oldest first, with the cues taller."""
-        pitch = _SIDE / len(self.table)
-        for row, (cue, *kinds) in enumerate(self.table):
-            draw.rectangle((row * pitch, 130 - 50 * cue, (row + 0.85) * pitch, 160), _COLOURS[np.argmax(kinds)])
-            draw.text(((row + 0.4) * pitch, 170), str(row), "black", anchor="mm")
+        """Oldest first, each with its kind's colour and number."""
+        half = min(0.45 * _SIDE / len(self.table), 15)
+        for (x, y), kind in zip(self._places(), self.table[:, 1:].argmax(axis=1), strict=True):
+            draw.rectangle((x - half, y - half, x + half, y + half), _COLOURS[kind])
+            draw.text((x, y), str(kind), "black", anchor="mm", font_size=max(min(_FONT, 2 * half), 1))
 
     def _show(self) -> None:
         self.table[:-1], self.table[-1] = self.table[1:], 0

@@ -39,7 +39,7 @@ def id_of(env: VecEnv) -> str:
     if isinstance(inner, NativeAtariVecEnv):
         return inner.env_id
     spec = attribute(env, "spec")
-    return spec.id if spec else type(_innermost(env)[0]).__name__
+    return spec.id if spec else type(innermost(env)[0]).__name__
 
 
 def stacked_frames(env: VecEnv) -> int | None:
@@ -63,10 +63,11 @@ def screen_of(env: VecEnv) -> np.ndarray | None:
 
 def shares_with(env: VecEnv, other: VecEnv | None) -> bool:
     """Whether stepping one steps the other."""
-    return other is not None and bool(set(map(id, _innermost(env))) & set(map(id, _innermost(other))))
+    return other is not None and bool(set(map(id, innermost(env))) & set(map(id, innermost(other))))
 
 
-def _innermost(env: VecEnv) -> list[Any]:
+def innermost(env: VecEnv) -> list[Any]:
+    """The bare environments, or the ``VecEnv`` itself if they are out of reach."""
     *_, inner = layers_of(env)
     return [each.unwrapped for each in inner.envs] if isinstance(inner, DummyVecEnv) else [inner]
 

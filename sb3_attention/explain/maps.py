@@ -159,9 +159,15 @@ def sized_maps(probe: Probe, method: str, choice: th.Tensor, n_frames: int | Non
         maps = th.cat([perturbation.blurred_patches(*batch, n_frames)[:, 0] for batch in batches])
     else:
         maps = th.cat([METHODS[method].maps(*batch) for batch in batches])
-    if probe.is_image:
-        maps = F.interpolate(maps, probe.images.shape[2:], mode="bilinear", align_corners=method == "perturbation")
+    maps = enlarged(probe, method, maps)
     return maps if n_frames else maps[:, 0]
+
+
+def enlarged(probe: Probe, method: str, maps: th.Tensor) -> th.Tensor:
+    """A method's [B, K, h, w] maps at the size of the image. Those of a vector stay as they are."""
+    if not probe.is_image:
+        return maps
+    return F.interpolate(maps, probe.images.shape[2:], mode="bilinear", align_corners=method == "perturbation")
 
 
 def scaled(maps: th.Tensor) -> th.Tensor:

@@ -1,21 +1,22 @@
-"""What to draw for an agent, and from what it was given at a step to the arrays that are drawn."""
+"""What to draw for an agent."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain import maps, memory, names, targets, weights
+from sb3_attention.explain import highway, maps, memory, names, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.play import Player
-from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
+from sb3_attention.explain.probe import Probe, likely_keys
+from sb3_attention.explain.scene import mask_keys
 from sb3_attention.pictures.overlays import same_view
-from sb3_attention.pictures.steps import MAX_INPUTS, Explanation, MapKind, Panel
+from sb3_attention.pictures.steps import MAX_INPUTS, MapKind, Panel
 from sb3_attention.policies.trained.outputs import QOutputs
 
 
@@ -35,6 +36,15 @@ class Options:
     action_names: Sequence[str] | None = None
     state_names: Sequence[str] | None = None
     row_names: Sequence[str] | None = None
+    actions: Sequence[int | str] | None = None
+    head: int | None = None
+    table: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.actions, str | int):
+            raise InputError(f"actions= takes a list, such as [{self.actions!r}].")
+        if self.actions and (self.action is not None or self.per_frame or self.target == "value"):
+            raise InputError("--actions draws a map for each action, so leave out --action, --per-frame and --target value.")
 
 
 def panels_for(agent: int, label: str, player: Player, screen: np.ndarray | None, options: Options) -> list[Panel]:
@@ -48,6 +58,10 @@ def panels_for(agent: int, label: str, player: Player, screen: np.ndarray | None
         return [_panel(agent, label, player, screen, options)]
     found, refusals = dict[Any, Panel](), dict[Any, InputError]()
     for key in dict.fromkeys([*likely_keys(player.policy), *space]):
+        if key in mask_keys(player.policy):
+            # Its table shows the padding, so it is recorded and not drawn.
+            found[key] = replace(_panel(agent, label, player, screen, Options(key=key)), kinds={})
+            continue
         try:
             panel = _panel(agent, label, player, screen, replace(options, key=key, state_names=None, row_names=None))
             if found and not panel.is_legible:
@@ -55,7 +69,7 @@ def panels_for(agent: int, label: str, player: Player, screen: np.ndarray | None
             found[key] = panel
         except InputError as error:
             refusals[key] = error
-    if not found:
+    if refusals and not any(panel.kinds or panel.has_memory for panel in found.values()):
         raise next(iter(refusals.values()))
     for key, refusal in refusals.items():
         warnings.warn(f"The key {key!r} is left out. {refusal}", stacklevel=2)
@@ -73,15 +87,26 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
     """This checks the options against the policy."""
     env, first = player.env, player.first_input()
     probe = Probe(player.policy, first, options.target, options.key, options.layer)
-    both = [Probe(player.policy, first, target, options.key) for target in ("action", "value")]
-    kinds = {(each.target, name): _kind(each, name) for each in both for name in maps.available_methods(each)}
-    method = options.method or ("perturbation" if options.per_frame else "attention" if options.difference else None)
-    method = method or next((name for name in ("hires-cam", "attention") if (probe.target, name) in kinds), "perturbation")
-    has_memory = memory.weights_by_age(weights.capture(probe)) is not None
+    both = {target: Probe(player.policy, first, target, options.key) for target in ("action", "value")}
+    captured = {target: weights.capture(each) for target, each in both.items()}
+    available = {target: maps.available_methods(each) for target, each in both.items()}
+    has_memory = memory.weights_by_age(captured[probe.target]) is not None
+    needs_attention = options.difference or options.head is not None
+    asked = options.method or ("perturbation" if options.per_frame else "attention" if needs_attention else None)
+    method = asked or next((name for name in ("hires-cam", "attention") if name in available[probe.target]), "perturbation")
     # A discrete observation has no map, but a memory of such is worth drawing.
-    if kinds or not has_memory or options.method or options.per_frame or options.difference:
+    if any(available.values()) or not has_memory or asked:
         maps.check_method(probe, method, options.per_frame)
-        kinds[probe.target, method] = _kind(probe, method)
+        available[probe.target] = list(dict.fromkeys([*available[probe.target], method]))
+    if method == "attention":
+        both[probe.target] = probe
+    drawn = {target: weights.weights_to_draw(each, captured[target]) for target, each in both.items()}
+    table = _as_table(probe, drawn[probe.target], options)
+    rows = names.row_names(table, options.row_names)
+    kinds = {}
+    for target, each in both.items():
+        for name in available[target]:
+            kinds |= {(target, own): kind for own, kind in _kinds(each, name, drawn[target], len(rows)).items()}
     if options.difference and not (method == "attention" and kinds[probe.target, method].by_action):
         raise InputError(
             "--difference compares the weights of the actions. It needs a policy such as ASF, and --method attention."
@@ -92,18 +117,20 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
     if options.colour and probe.is_image and not fits_screen:
         reason = "gives no screen" if screen is None else "has a screen that shows another view than the observation"
         warnings.warn(f"The maps are drawn on the observation, not in colour: the environment {reason}.", stacklevel=2)
-    actions, rows = names.action_names(env, both[0].n_outputs, options.action_names), names.row_names(probe, options.row_names)
-    inputs, columns = names.input_names(env, probe, options.state_names, rows)
+    actions, is_discrete = _action_names(env, both["action"].n_outputs, options), isinstance(probe.actions, spaces.Discrete)
+    inputs, columns = names.input_names(env, table, options.state_names or _column_names(env, probe, rows), rows)
+    # Blurring each patch of each step takes ten times as long as all else.
+    kinds = {key: kind for key, kind in kinds.items() if kind.name != "blur" or method == "perturbation"}
     return Panel(
         agent=agent,
         label=label,
         key=probe.key,
-        method=method,
+        method=_with_head(method, options.head, drawn[probe.target]),
         target=probe.target,
         layer=probe.layer,
-        action=None if options.action is None else _action_index(options.action, actions),
-        # Blurring each patch of each step takes ten times as long as all else.
-        kinds={key: kind for key, kind in kinds.items() if kind.name != "blur" or method == "perturbation"},
+        action=None if options.action is None else _explained_action(options.action, actions, is_discrete),
+        picked=list(dict.fromkeys(_action_index(each, actions) for each in options.actions or ())),
+        kinds=kinds,
         actions=actions,
         inputs=inputs,
         rows=rows,
@@ -111,26 +138,73 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
         unit="Q" if isinstance(probe.heads, QOutputs) else "mean" if isinstance(probe.actions, spaces.Box) else "p",
         is_image=probe.is_image,
         is_grid=probe.is_grid,
-        is_discrete=isinstance(probe.actions, spaces.Discrete),
+        is_discrete=is_discrete,
         n_frames=n_frames,
         per_frame=options.per_frame,
         difference=options.difference,
         fits_screen=fits_screen,
         colour=options.colour and fits_screen,
+        table=options.table,
         has_memory=has_memory,
+        fps=15 if probe.is_image else 25,
     )
 
 
-def _kind(probe: Probe, method: str) -> MapKind:
+def _count_tokens(drawn: weights.CapturedWeights | None) -> int:
+    """Those that are equal parts of the input."""
+    return drawn.span.stop - drawn.span.start if drawn and drawn.span and drawn.owners is None else 0
+
+
+def _as_table(probe: Probe, drawn: weights.CapturedWeights | None, options: Options) -> Probe:
+    """For its names: a flat vector has a row for each token that the network cuts from it, unless each number is named."""
+    shape, count = probe.space.shape or (), _count_tokens(drawn)
+    if len(shape) != 1 or not 1 < count < shape[0] or len(options.state_names or ()) == shape[0] or names.row_names(probe):
+        return probe
+    return probe.replace(is_table=True, space=spaces.Box(-np.inf, np.inf, (count, shape[0] // count)))
+
+
+def _action_names(env: VecEnv, count: int, options: Options) -> list[str]:
+    simulator = highway.simulator_of(env)
+    own = None if simulator is None else highway.action_names(simulator)
+    return names.action_names(env, count, options.action_names or (own if own and len(own) == count else None))
+
+
+def _column_names(env: VecEnv, probe: Probe, rows: Sequence[str]) -> list[str] | None:
+    simulator = highway.simulator_of(env)
+    features = [] if simulator is None else simulator.observation_type.features
+    return features if len(features) * len(rows) == probe.inputs[0].numel() else None
+
+
+def _kinds(probe: Probe, method: str, drawn: weights.CapturedWeights | None, n_rows: int) -> dict[str, MapKind]:
+    """The method's map, and for attention each head's too, by the names that they have among a panel's methods."""
     by_action = probe.target == "action"
     if method == "perturbation":
-        return MapKind("blur" if probe.is_image and not probe.is_grid else "zero", by_action)
+        return {method: MapKind("blur" if probe.is_image and not probe.is_grid else "zero", by_action)}
     if method != "attention":
-        return MapKind(method, by_action)
-    drawn = weights.weights_to_draw(probe)
-    assert drawn is not None and drawn.span is not None
-    by_row = probe.is_table and drawn.span.stop - drawn.span.start == probe.space.shape[0]
-    return MapKind("received" if drawn.marker.is_self_attention else "weights", by_action and drawn.differs_by_action, by_row)
+        return {method: MapKind(method, by_action)}
+    assert drawn is not None
+    name = "received" if drawn.marker.is_self_attention else "weights"
+    kind = MapKind(name, by_action and drawn.differs_by_action, 0 < n_rows == _count_tokens(drawn))
+    heads = range(drawn.n_heads if drawn.n_heads > 1 else 0)
+    return {method: kind} | {_with_head(method, head, drawn): kind._replace(head=head) for head in heads}
+
+
+def _with_head(method: str, head: int | None, drawn: weights.CapturedWeights | None) -> str:
+    if head is None:
+        return method
+    if method != "attention" or drawn is None:
+        raise InputError("--head (or head=) picks one head of the attention, so it needs --method attention.")
+    if head not in range(drawn.n_heads):
+        raise InputError(f"There is no head {head!r}: this attention has {drawn.n_heads}, counted from 0.")
+    return f"head-{head}" if drawn.n_heads > 1 else method
+
+
+def _explained_action(action: int | str, actions: list[str], is_discrete: bool) -> int | Literal["taken"]:
+    if action != "taken" or action in actions:
+        return _action_index(action, actions)
+    if not is_discrete:
+        raise InputError(f"Only a Discrete space has one action that is taken. Name an output: {', '.join(actions)}.")
+    return "taken"
 
 
 def _action_index(action: int | str, actions: list[str]) -> int:
@@ -139,85 +213,3 @@ def _action_index(action: int | str, actions: list[str]) -> int:
     if str(action).lower() not in indices:
         raise InputError(f"Unknown action {action!r}. Give its index, or one of: {', '.join(actions)}.")
     return indices[str(action).lower()]
-
-
-class LazyExplanation(Explanation):
-    """Each array is computed when it is first asked for, so a file costs only what it shows."""
-
-    def __init__(self, panel: Panel, policy: Any, given: PolicyInput) -> None:
-        self._panel, self._policy, self._given = panel, policy, given
-
-    @cached_property
-    def _probes(self) -> dict[str, Probe]:
-        return {target: Probe(self._policy, self._given, target, self._panel.key) for target in ("action", "value")}
-
-    @cached_property
-    def _captured(self) -> dict[str, weights.CapturedWeights]:
-        return weights.capture(self._probes["action"])
-
-    @cached_property
-    def observation(self) -> np.ndarray:
-        return self._probes["action"].inputs[0].cpu().numpy()
-
-    @cached_property
-    def frames(self) -> np.ndarray | None:
-        return maps.grey_frames(self._probes["action"], self._panel.n_frames) if self._panel.is_image else None
-
-    @cached_property
-    def preferences(self) -> np.ndarray:
-        probe = self._probes["action"]
-        return (probe.outputs() if self._panel.unit == "Q" else targets.decision(probe))[0].cpu().numpy()
-
-    @cached_property
-    def value(self) -> float:
-        return float(self._probes["value"].outputs())
-
-    @cached_property
-    def saliency(self) -> np.ndarray:
-        if not (panel := self._panel).kinds:
-            return np.empty(0)
-        probe, n_frames = self._probes[panel.target].replace(layer=panel.layer), panel.n_frames if panel.per_frame else None
-        return maps.sized_maps(probe, panel.method, targets.choose(probe, panel.action), n_frames)[0].cpu().numpy()
-
-    @cached_property
-    def action_maps(self) -> np.ndarray:
-        if not self._panel.kinds:
-            return np.empty(0)
-        return _each_outputs_map(self._probes[self._panel.target].replace(layer=self._panel.layer), self._panel.method)
-
-    @cached_property
-    def all_maps(self) -> dict[tuple[str, str], np.ndarray]:
-        chosen = (self._panel.target, self._panel.method)
-        return {
-            (target, method): self.action_maps
-            if (target, method) == chosen
-            else _each_outputs_map(self._probes[target], method)
-            for target, method in self._panel.kinds
-        }
-
-    @cached_property
-    def padding(self) -> np.ndarray | None:
-        padding = weights.padding(self._probes["action"], self._captured) if self._panel.rows else None
-        return None if padding is None else padding[0].cpu().numpy()
-
-    @cached_property
-    def attention(self) -> dict[str, np.ndarray]:
-        return {name: each.as_given()[0].cpu().numpy() for name, each in self._captured.items()}
-
-    @cached_property
-    def blocks(self) -> dict[str, np.ndarray]:
-        return {
-            name: each.rows[0, each.span, each.span].cpu().numpy().reshape(*each.grid, *each.grid)
-            for name, each in self._captured.items()
-            if each.marker.is_self_attention and each.grid and each.span and each.rows.shape[1] == each.count
-        }
-
-    @cached_property
-    def memory(self) -> np.ndarray | None:
-        captured = self._captured if self._panel.target == "action" else weights.capture(self._probes["value"])
-        by_age = memory.weights_by_age(captured) if self._panel.has_memory else None
-        return None if by_age is None else by_age[0].cpu().numpy()
-
-
-def _each_outputs_map(probe: Probe, method: str) -> np.ndarray:
-    return maps.METHODS[method].maps(probe, targets.each_output(probe))[0].cpu().numpy()

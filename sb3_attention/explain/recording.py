@@ -12,8 +12,10 @@ import numpy as np
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import id_of, screen_of
-from sb3_attention.explain.panels import LazyExplanation, Options, panels_for
+from sb3_attention.explain.explanation import LazyExplanation
+from sb3_attention.explain.panels import Options, panels_for
 from sb3_attention.explain.play import Player, playing, restoring_randomness
+from sb3_attention.explain.scene import row_pixels, with_scene
 from sb3_attention.pictures.episode import DEFAULT_STEPS, MAX_ARRAY_BYTES, STILLS, Episode, check_file
 from sb3_attention.pictures.steps import Panel, Step, arrays_of
 from sb3_attention.pictures.style import FigureStyle
@@ -30,6 +32,8 @@ def record(
     *,
     method: str | None = None,
     action: int | str | None = None,
+    actions: Sequence[int | str] | None = None,
+    head: int | None = None,
     target: str = "action",
     key: str | None = None,
     layer: str | None = None,
@@ -37,6 +41,7 @@ def record(
     n_frames: int | None = None,
     colour: bool = False,
     difference: bool = False,
+    table: bool = False,
     action_names: Sequence[str] | None = None,
     state_names: Sequence[str] | None = None,
     row_names: Sequence[str] | None = None,
@@ -51,21 +56,26 @@ def record(
     :param model: An SB3 model or its policy. With a list, the first plays and the others watch.
     :param env: A Gymnasium environment or a ``VecEnv``, wrapped as in training, or a list with one for each model.
         With ``render_mode="rgb_array"`` its screens are kept too. Of several in a ``VecEnv``, the first is recorded.
+        If it has a method ``row_pixels()``, which gives each row's (x, y) on its screen or NaN, the rows are marked there.
     :param steps: How many steps to play, through the ends of episodes. The default is one episode, up to 3,000 steps.
     :param method: As in :func:`saliency`, like ``target``, ``layer``, ``per_frame`` and ``n_frames``.
         The default is the first that works of ``"hires-cam"``, ``"attention"`` and ``"perturbation"``.
-    :param action: The action to explain, by index or name. The default is the likeliest.
+    :param action: The action to explain, by index or name, or ``"taken"``. The default is the likeliest.
+    :param actions: Several actions, which a figure or a video shows side by side.
+    :param head: The one head of the attention to draw. The default is the heads' mean.
     :param key: Explain only this key of a Dict observation. The default is every key that the options suit.
     :param colour: Draw over the screen, if the observation shows the same view.
     :param difference: Draw each action's weights minus the actions' mean.
+    :param table: Where objects are marked on the screen, also draw the table of their rows.
     :param action_names: A name for each action, as ``state_names`` has one for each input of a vector.
     :param row_names: A name for each row of an observation with two axes. ``state_names`` may then name its columns.
     :param labels: A name for each model. The default is its policy's.
     :param deterministic: Take the best action rather than sample one, as in ``evaluate_policy``.
     :param use_masking: ``False`` plays a MaskablePPO agent without action masks.
     """
+    names = (action_names, state_names, row_names)
     options = Options(
-        method, action, target, key, layer, per_frame, n_frames, colour, difference, action_names, state_names, row_names
+        method, action, target, key, layer, per_frame, n_frames, colour, difference, *names, actions, head, table
     )
     with _live_episode(model, env, steps, options, labels, deterministic, use_masking, seed) as episode:
         computed = (replace(step, explanations=[each.computed() for each in step.explanations]) for step in episode.steps)
@@ -154,7 +164,8 @@ def _live_episode(
         names, screen, panels = [policy_name(player.policy) for player in players], _shared_screen(players), []
         for agent, (name, player) in enumerate(zip(names, players, strict=True)):
             label = labels[agent] if labels else name if names.count(name) == 1 else f"{name} ({agent + 1})"
-            panels += panels_for(agent, label, player, screen, options)
+            own = panels_for(agent, label, player, screen, options)
+            panels += own if screen is None else [with_scene(panel, player) for panel in own]
         yield Episode(id_of(players[0].env), panels, itertools.islice(_steps(players, panels, screen), steps))
 
 
@@ -163,12 +174,16 @@ def _steps(players: Sequence[Player], panels: Sequence[Panel], screen: np.ndarra
     first, *others = players
     for index in itertools.count():
         given, actions = [player.first_input() for player in players], first.act()
+        points = [row_pixels(panel, players[panel.agent]) if panel.has_scene else None for panel in panels]
         for player in others:
             # An environment that draws from a global generator must get the first one's numbers.
             with restoring_randomness(player.policy.device):
                 player.step(actions)
         rewards, ended = first.step(actions)
-        explanations = [LazyExplanation(panel, players[panel.agent].policy, given[panel.agent]) for panel in panels]
+        explanations = [
+            LazyExplanation(panel, players[panel.agent].policy, given[panel.agent], actions[0], own)
+            for panel, own in zip(panels, points, strict=True)
+        ]
         so_far = ended[0] if 0 in ended else first.return_so_far(0)
         yield Step(index, screen, actions[0], float(rewards[0]), so_far, 0 in ended, explanations)
         screen = _shared_screen(players)

@@ -5,7 +5,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch as th
@@ -13,9 +13,11 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
+from torch.nn import functional as F
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.explain.probe import LayerCall, Probe
+from sb3_attention.explain.token_inputs import token_inputs
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import is_multihead, layers_named, mark, mark_of, tapped
 from sb3_attention.policies.trained.outputs import RecurrentOutputs, policy_of
@@ -49,6 +51,7 @@ class CapturedWeights:
 
     :param grid: The height and width of the map that they lie on, if they do.
     :param span: Which of them lie on the probe's inputs. ``None`` if they lie on learned features.
+    :param owners: For each number of a vector, its token in the span, or -1. ``None`` if the tokens are equal parts of it.
     """
 
     marker: AttentionWeights
@@ -56,6 +59,7 @@ class CapturedWeights:
     mask: th.Tensor | None = None
     grid: tuple[int, ...] | None = None
     span: slice | None = None
+    owners: th.Tensor | None = None
 
     @property
     def count(self) -> int:
@@ -72,6 +76,15 @@ class CapturedWeights:
     @property
     def differs_by_action(self) -> bool:
         return "action" in self.marker.per and self.values.shape[1 + self.marker.per.index("action")] > 1
+
+    @property
+    def n_heads(self) -> int:
+        return self.values.shape[1 + self.marker.per.index("head")] if "head" in self.marker.per else 1
+
+    def of_head(self, head: int) -> "CapturedWeights":
+        axis = 1 + self.marker.per.index("head")
+        mask = None if self.mask is None else self.mask.expand_as(self.values).narrow(axis, head, 1)
+        return replace(self, values=self.values.narrow(axis, head, 1), mask=mask)
 
     @property
     def present(self) -> th.Tensor | None:
@@ -118,6 +131,7 @@ def _one_pass(probe: Probe, every_key: bool) -> dict[str, CapturedWeights]:
     for index, call in ((index, call) for index, call in enumerate(calls) if call.layer in paths):
         marker = markers[path := paths[call.layer]]
         weights = CapturedWeights(marker, call.output, call.args[1] if len(call.args) > 1 else call.kwargs.get("mask"))
+        earlier = sum(each.marker is marker for each in captured.values())
         if len(call.output) == probe.size or not is_multihead(layers[path]) or mark_of(layers[path]):
             grids = [tuple(each.output.shape[2:]) for each in calls[:index] if each.layer in maps and each.gives_map]
             weights.grid = _grid(path, weights, probe.size, grids)
@@ -126,6 +140,11 @@ def _one_pass(probe: Probe, every_key: bool) -> dict[str, CapturedWeights]:
             else:
                 holder = next((each for each in calls[index:] if each.layer is holders[marker]), None)
                 weights.span = _inferred_span(probe, weights, layers[path], holder)
+                if not weights.span and is_multihead(layers[path]) and len(probe.space.shape or ()) == 1:
+                    # A later layer's tokens are mixed, and keep the places that they had in the first.
+                    placed = [(each.span, each.owners) for each in captured.values() if each.count == weights.count]
+                    placed = placed if earlier else [token_inputs(probe, layers[path]), *placed]
+                    weights.span, weights.owners = next((place for place in placed if place[0]), (None, None))
         elif len(call.output) % probe.size == 0:
             # Nobody marked it, so it is no mistake that it has another batch. Windows or agents count as heads.
             weights = CapturedWeights(marker, call.output.reshape(probe.size, -1, *call.output.shape[2:]))
@@ -133,7 +152,6 @@ def _one_pass(probe: Probe, every_key: bool) -> dict[str, CapturedWeights]:
             warnings.warn(f"{path} is left out: its batch is not that of the observations.", stacklevel=1)
             continue
         name = names[marker] if Counter(names.values())[names[marker]] == 1 else path
-        earlier = sum(each.marker is marker for each in captured.values())
         captured[f"{name}#{earlier + 1}" if earlier else name] = weights
     return captured
 
@@ -200,9 +218,13 @@ def _inferred_span(probe: Probe, weights: CapturedWeights, layer: nn.Module, hol
     return slice(start, start + spaces.flatdim(probe.space))
 
 
-def weights_to_draw(probe: Probe) -> CapturedWeights | None:
-    """Of those on the inputs: the probe's ``layer``, or else the actions' own, a gate, or the first self-attention."""
-    able = {name: each for name, each in capture(probe).items() if each.span}
+def weights_to_draw(probe: Probe, captured: dict[str, CapturedWeights] | None = None) -> CapturedWeights | None:
+    """
+    Of those on the inputs: the probe's ``layer``, or else the actions' own, a gate, or the first self-attention.
+
+    :param captured: The probe's weights, if they are at hand.
+    """
+    able = {name: each for name, each in (capture(probe) if captured is None else captured).items() if each.span}
     if probe.layer is None:
         return min(
             able.values(), key=lambda each: (each.marker.is_self_attention, "action" not in each.marker.per), default=None
@@ -231,9 +253,13 @@ def why_not(probe: Probe) -> str:
     return "it has no attention, or none that is marked with AttentionWeights or mark_attention"
 
 
-def attention_map(probe: Probe, choices: th.Tensor) -> th.Tensor:
-    """[B, K, h, w] or [B, K, D]: the chosen actions' weights, or the attention that each place receives."""
-    weights = weights_to_draw(probe)
+def attention_map(probe: Probe, choices: th.Tensor, weights: CapturedWeights | None = None) -> th.Tensor:
+    """
+    [B, K, h, w] or [B, K, D]: the chosen actions' weights, or the attention that each place receives.
+
+    :param weights: In place of :func:`weights_to_draw`.
+    """
+    weights = weights or weights_to_draw(probe)
     assert weights is not None
     rows = weights.rows
     if weights.marker.is_self_attention:
@@ -247,11 +273,17 @@ def attention_map(probe: Probe, choices: th.Tensor) -> th.Tensor:
         maps = rows[:, :, weights.span].mean(dim=1, keepdim=True).expand(-1, choices.shape[1], -1)
     if probe.is_image:
         return maps.unflatten(2, weights.grid)
-    # A token's weight goes to each input in its row.
+    # A token's weight goes to each of its inputs.
+    if weights.owners is not None:
+        return F.pad(maps, (0, 1))[:, :, weights.owners.to(maps.device)]
     return maps.repeat_interleave(spaces.flatdim(probe.space) // maps.shape[2], dim=2)
 
 
-def padding(probe: Probe, captured: dict[str, CapturedWeights]) -> th.Tensor | None:
-    """[B, N]: the rows of a table that the attention takes for padding, if it says."""
+def padding(probe: Probe, captured: dict[str, CapturedWeights], n_rows: int | None = None) -> th.Tensor | None:
+    """
+    [B, N]: the rows of a table that the attention takes for padding, if it says.
+
+    :param n_rows: How many there are, if the table comes as a flat vector.
+    """
     masks = [present[:, each.span] for each in captured.values() if each.span and (present := each.present) is not None]
-    return next((~mask for mask in masks if mask.shape[1] == probe.space.shape[0]), None)
+    return next((~mask for mask in masks if mask.shape[1] == (n_rows or probe.space.shape[0])), None)

@@ -1,6 +1,7 @@
 """Laying out labelled pictures. A picture lists its text and pixels with their places, so it can be drawn at any size."""
 
 import functools
+import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ import numpy as np
 from PIL import ImageFont
 
 GAP, SIZE = 8, 17
+#: What a figure aims to fit. At a paper's text width, its smallest text then has six points.
+PAGE_WIDTH, PAGE_HEIGHT = 1104, 1400
 _SMALLEST = 9
 Align = Literal["left", "center", "right"]
 
@@ -90,6 +93,12 @@ def heading(words: str, width: int, size: int = 15) -> Picture:
     return layered(Picture(width, 2 * size + 6), column([text(line, width, size + 3, size) for line in lines], 0))
 
 
+def title(words: str, width: int, size: int = 20) -> Picture:
+    """On as many lines as it needs, up to three."""
+    letters = max(len(words) * width // length(words, size), len(words) // 3 + 8)
+    return column([text(line, width, size + 6, size) for line in textwrap.wrap(words, letters)], 0)
+
+
 def pixels(colours: np.ndarray, width: int, height: int, cells: bool = False) -> Picture:
     return Picture(width, height, [Placed(0, 0, width, height, Pixels(colours, cells))])
 
@@ -110,6 +119,17 @@ def column(pictures: Sequence[Picture], gap: int = GAP, across: float = 0.5) -> 
         parts += picture.at(int(across * (width - picture.width)), top)
         top += picture.height + gap
     return Picture(width, top - gap, parts)
+
+
+def wrapped(pictures: Sequence[Picture], gap: int = GAP) -> Picture:
+    """In lines of equal length, as few as fit the page's width."""
+    across = even_lines(len(pictures), (PAGE_WIDTH + gap) // (max(picture.width for picture in pictures) + gap))
+    return column([row(pictures[start : start + across], gap, 0) for start in range(0, len(pictures), across)], gap, 0)
+
+
+def even_lines(count: int, most: int) -> int:
+    """How many to put in a line that holds ``most``, so that the last line is nearly as long as the others."""
+    return math.ceil(count / math.ceil(count / max(most, 1)))
 
 
 def layered(under: Picture, over: Picture) -> Picture:

@@ -64,8 +64,9 @@ class Episode:
         :param at: Which steps it shows.
         :param stride: Show the last steps, this far apart. A video shows every step of this many.
         :param cmap: A matplotlib colour map's name, or ``"red"`` for the self-attention paper's overlay.
-        :param opacity: Of a map over a frame, from 0 to 1.
-        :param fps: The frames a second of a .gif or an .mp4. The default is 15 for images, and else 25.
+        :param opacity: Of a map's peak over a frame, from 0 to 1.
+        :param fps: The frames a second of a .gif or an .mp4. The default is 15 for images, the environment's
+            ``render_fps`` where objects are marked on its screen, and else 25.
         """
         style = FigureStyle(frames, at, stride, cmap, opacity, fps)
         suffix = check_file(Path(path), len(self.steps) if isinstance(self.steps, list) else None, style)

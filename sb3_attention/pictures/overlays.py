@@ -16,6 +16,8 @@ DEFAULT, DEFAULT_SIGNED = "viridis", "RdBu_r"
 RED = "red"
 # The share of a frame's variance that the shrunken screen must explain to be the same view.
 _SAME_VIEW = 0.9
+# A map over a frame is clear up to its median, taken within these shares of its scale. The page's script has the same.
+_CLEAR = (0.1, 0.6)
 
 
 def colour_map(name: str | None, signed: bool = False) -> Colormap:
@@ -29,12 +31,17 @@ def colour_map(name: str | None, signed: bool = False) -> Colormap:
 
 @dataclass(frozen=True)
 class Scale:
-    """The numbers at the two ends of a colour map."""
+    """
+    The numbers at the two ends of a colour map.
+
+    :param clear: The share of it that leaves a frame untouched. From there the opacity grows, to be full half way to the top.
+    """
 
     low: float
     high: float
     cmap: str | None = None
     signed: bool = False
+    clear: float = _CLEAR[0]
 
     @classmethod
     def of(cls, values: np.ndarray, cmap: str | None = None, signed: bool = False, from_zero: bool = False) -> "Scale":
@@ -43,19 +50,42 @@ class Scale:
         low, high = float(values.min()), float(values.max())
         if signed:
             return cls(-(max(-low, high) or 1.0), max(-low, high) or 1.0, cmap, signed)
-        low = min(low, 0.0) if from_zero or low == high else low
-        return cls(low, high if high > low else low + 1, cmap)
+        low = min(low, 0.0) if from_zero or low == high or low < high / 20 else low
+        high = high if high > low else low + 1
+        return cls(low, high, cmap, clear=float(np.clip((np.median(values) - low) / (high - low), *_CLEAR)))
 
     def colours(self, values: np.ndarray) -> np.ndarray:
         return colour_map(self.cmap, self.signed)((values - self.low) / (self.high - self.low), bytes=True)[..., :3]
 
-    def bar(self, title: str, width: int, ends: tuple[str, str] | None = None) -> canvas.Picture:
-        """Its size does not depend on the numbers, so a video's frames all have one size."""
-        width = min(width, 420)
-        ramp = canvas.pixels(self.colours(np.linspace(self.low, self.high, 256)[None]), width, 14)
-        low, high = ends or told_apart(self.low, self.high)
+    def strength(self, values: np.ndarray) -> np.ndarray:
+        """From 0 where a map is low, and leaves what lies under it untouched, to 1 where it is high."""
+        if self.cmap == RED:
+            return np.ones_like(values)
+        shares = np.abs(values) / self.high if self.signed else (values - self.low) / (self.high - self.low)
+        return np.interp(np.nan_to_num(shares), (self.clear, (1 + self.clear) / 2), (0, 1))
+
+    def over(self, under: np.ndarray, values: np.ndarray, opacity: float) -> np.ndarray:
+        """[H, W, 3] bytes: a grey [H, W] or colour [H, W, 3] frame, with a map of its size laid over it."""
+        alpha = opacity * self.strength(values)[..., None]
+        # Red is added to the frame. A bright red sprite would hide it, so a colour screen is dimmed.
+        kept = 1 - alpha if self.cmap != RED else 0.6 if under.ndim == 3 else 1
+        return (np.atleast_3d(under) * kept + self.colours(values) * alpha).clip(0, 255).round().astype(np.uint8)
+
+    def bar(self, title: str, width: int, frame: np.ndarray | None = None, opacity: float = 1) -> canvas.Picture:
+        """
+        Its size does not depend on the numbers, so a video's frames all have one size.
+
+        :param frame: The one that the map lies over. The bar then shows the colours as they look on its background.
+        """
+        width, values = min(width, 420), np.linspace(self.low, self.high, 256)[None]
+        if frame is None:
+            colours = self.colours(values)
+        else:
+            colours = self.over(np.median(frame, axis=(0, 1), keepdims=True), values, opacity)
+        low, high = told_apart(self.low, self.high)
         numbers = [canvas.text(low, width // 2, size=15, align="left"), canvas.text(high, width // 2, size=15, align="right")]
-        return canvas.column([canvas.text(title, width, size=15), ramp, canvas.row(numbers, 0)], 1)
+        parts = [canvas.pixels(colours, width, 10), canvas.row(numbers, 0)]
+        return canvas.column([canvas.text(title, width, size=15), *parts] if title else parts, 1)
 
 
 def told_apart(low: float, high: float) -> tuple[str, str]:
@@ -68,12 +98,9 @@ def overlay(frame: np.ndarray, values: np.ndarray, scale: Scale, opacity: float,
     """A map over a grey or colour frame. Unless ``smooth``, each of its positions is a square."""
     size = (max(round(frame.shape[1] * height / frame.shape[0]), 1), height)
     resample = Image.Resampling.NEAREST if height >= len(frame) else Image.Resampling.LANCZOS
-    under = np.asarray(Image.fromarray(frame).convert("RGB").resize(size, resample), np.float32)
-    over = scale.colours(_resized(values, size, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST))
-    # Red is added to the frame. A bright red sprite would hide it, so a colour screen is dimmed.
-    kept = 1 - opacity if scale.cmap != RED else 0.6 if frame.ndim == 3 else 1
-    mixed = under * kept + over * opacity
-    return canvas.pixels(mixed.clip(0, 255).round().astype(np.uint8), *size)
+    under = np.asarray(Image.fromarray(frame).resize(size, resample))
+    values = _resized(values, size, Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST)
+    return canvas.pixels(scale.over(under, values, opacity), *size)
 
 
 def shown(pixels: np.ndarray, height: int) -> canvas.Picture:

@@ -15,8 +15,9 @@ import numpy as np
 from PIL import Image
 
 from sb3_attention.pictures import overlays
-from sb3_attention.pictures.legends import DIFFERENCE, LEGENDS
-from sb3_attention.pictures.steps import Explanation, Panel, Step
+from sb3_attention.pictures.legends import DIFFERENCE, LEGENDS, SAME, SAME_WITHIN
+from sb3_attention.pictures.scene import in_view
+from sb3_attention.pictures.steps import MAX_ACTIONS, Explanation, Panel, Step
 from sb3_attention.pictures.style import FigureStyle
 
 MAX_STEPS = 10_000
@@ -36,11 +37,12 @@ def write_page(path: Path, title: str, panels: Sequence[Panel], steps: Iterable[
         entry = {
             "screen": None if step.screen is None else _image(step.screen),
             "action": first.name_of(step.action),
+            "taken": int(step.action) if first.is_discrete else None,
             # The monitor's return holds the game's own points, where the agent's reward may be clipped.
             "reward": _number(step.return_so_far - before),
             "return": _number(step.return_so_far),
             "ends": step.game_over,
-            "agents": [_explained(*pair) for pair in zip(panels, step.explanations, strict=True)],
+            "agents": [_explained(*pair, step.screen) for pair in zip(panels, step.explanations, strict=True)],
         }
         shown.append(entry)
         before = 0.0 if step.game_over else step.return_so_far
@@ -63,9 +65,11 @@ def write_page(path: Path, title: str, panels: Sequence[Panel], steps: Iterable[
         "blockStride": stride,
         "legends": {name: legend._asdict() for name, legend in LEGENDS.items()},
         "difference": DIFFERENCE,
+        "same": {"words": SAME, "within": SAME_WITHIN},
+        "maxActions": MAX_ACTIONS,
         "ramps": {name: [_ramp(name, False), _ramp(name if name == overlays.RED else None, True)] for name in cmaps},
         "start": {
-            "explain": "value" if first.target == "value" else "best" if first.action is None else str(first.action),
+            "explain": _first_explained(first),
             "opacity": style.opacity_for(first.is_grid),
         },
     }
@@ -75,12 +79,20 @@ def write_page(path: Path, title: str, panels: Sequence[Panel], steps: Iterable[
     pages.get_template("episode.html").stream(title=title, data=data, **facts).dump(str(path), encoding="utf-8")
 
 
+def _first_explained(panel: Panel) -> str:
+    """The page says which action was taken, so unless another was asked for, its maps are for that one."""
+    asked = panel.picked[0] if panel.picked else panel.action
+    return (
+        "value" if panel.target == "value" else str(asked) if asked is not None else "taken" if panel.is_discrete else "best"
+    )
+
+
 def _described(panel: Panel) -> dict[str, Any]:
     kinds = {f"{target} {method}": kind._asdict() for (target, method), kind in panel.kinds.items()}
     return vars(panel) | {"title": panel.title, "kinds": kinds, "rows": panel.rows or panel.inputs}
 
 
-def _explained(panel: Panel, explanation: Explanation) -> dict[str, Any]:
+def _explained(panel: Panel, explanation: Explanation, screen: np.ndarray | None) -> dict[str, Any]:
     """Every method's map for every action, at its own small size. The page enlarges them."""
     maps = {}
     for (target, method), kind in panel.kinds.items():
@@ -101,6 +113,10 @@ def _explained(panel: Panel, explanation: Explanation) -> dict[str, Any]:
         result["memory"] = [[int(age), _number(by_age[age])] for age in heaviest if by_age[age] > 0]
     if (padding := explanation.padding) is not None:
         result["padding"] = np.flatnonzero(padding).tolist()
+    if (points := explanation.points) is not None and screen is not None:
+        # As shares of the screen's sides, since the page may shrink it.
+        shares, is_seen = (points / screen.shape[1::-1]).round(4).tolist(), in_view(points, screen)
+        result["points"] = [point if seen else None for point, seen in zip(shares, is_seen, strict=True)]
     return result
 
 

@@ -7,7 +7,8 @@ from PIL import Image, ImageDraw
 from sb3_attention.paper import PaperFigure
 from sb3_attention.pictures.canvas import Picture, Pixels, Placed, Text, font
 
-_DPI = 100
+# A picture of the page's width is then seven inches wide.
+_DPI = 160
 # A table with more cells goes into a PDF or an SVG as an image.
 _MAX_SHAPES = 2000
 _SHARES = {"left": 0.0, "center": 0.5, "right": 1.0}

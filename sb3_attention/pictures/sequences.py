@@ -14,7 +14,7 @@ from sb3_attention.pictures import canvas, memory
 from sb3_attention.pictures.render import to_image
 from sb3_attention.pictures.steps import Panel, Step
 from sb3_attention.pictures.style import FigureStyle
-from sb3_attention.pictures.views import draw_panels, is_tile
+from sb3_attention.pictures.views import compares_actions, draw_panels, is_tiled
 
 _GIF = {
     "codec": "gif",
@@ -38,7 +38,7 @@ def write_video(path: Path, panels: Sequence[Panel], steps: Iterable[Step], styl
             frame = to_image(canvas.framed(canvas.column(parts)))
             if writer is None:
                 settings = _GIF if path.suffix.lower() == ".gif" else {"quality": 7}
-                fps = style.fps or (15 if panels[0].is_image else 25)
+                fps = style.fps or panels[0].fps
                 writer = imageio_ffmpeg.write_frames(str(path.absolute()), frame.size, fps=fps, macro_block_size=1, **settings)
                 stack.callback(writer.close)
                 writer.send(None)
@@ -49,19 +49,26 @@ def strip(panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) ->
     """By default the last steps of an image agent, or steps from the whole episode of any other. A memory shows all."""
     first, memories = panels[0], defaultdict[int, list[np.ndarray]](list)
     steps = _noting_memories(panels, steps, memories)
-    are_tiles = all(is_tile(panel) for panel in panels if not panel.is_further_key)
-    usual = 5 if are_tiles else 3 if first.per_frame else 1 if first.is_image or first.has_memory else 2 if first.rows else 4
-    count, stride = style.frames or usual, style.stride or 1
+    count, stride = style.frames or _usual_count(first, panels[-1].agent + 1), style.stride or 1
     if style.at is not None:
         shown = _named(steps, style.at)
     elif first.is_image or style.stride:
         shown = list(deque(steps, maxlen=(count - 1) * stride + 1))[::-stride][::-1]
     else:
         shown = _spread(steps, count)
-    pictures, gap = draw_panels(panels, shown, style), 2 * canvas.GAP
     parts = [memory.step_against_age(panels[at].memory_owner, rows, style.cmap) for at, rows in memories.items()]
-    parts += pictures if first.is_image or not pictures else [canvas.row(pictures, gap, down=0)]
-    return canvas.framed(canvas.column(parts, gap))
+    return canvas.framed(canvas.column([*parts, *draw_panels(panels, shown, style)], 2 * canvas.GAP))
+
+
+def _usual_count(first: Panel, n_agents: int) -> int:
+    """How many steps suit a page."""
+    if not first.kinds or not is_tiled(first):
+        return 1 if first.has_memory else 2 if first.rows or n_agents > 1 else 4
+    if first.per_frame:
+        return max(3 // n_agents, 1)
+    if first.picked or (compares_actions(first) and n_agents == 1):
+        return 1
+    return 5 if first.is_image else 3
 
 
 def _memories(panels: Sequence[Panel], step: Step) -> list[tuple[int, np.ndarray]]:

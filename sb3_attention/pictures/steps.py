@@ -8,7 +8,7 @@ import numpy as np
 
 from sb3_attention.errors import InputError
 
-# Beyond these a picture cannot be read.
+# Beyond these a table cannot be read.
 MAX_ACTIONS, MAX_INPUTS = 64, 512
 
 
@@ -19,11 +19,13 @@ class MapKind(NamedTuple):
     :param name: Their key in ``LEGENDS``.
     :param by_action: Whether each action has its own.
     :param by_row: Whether they give each row of the observation one weight.
+    :param head: The one head of an attention that they show, in place of the heads' mean.
     """
 
     name: str
     by_action: bool
     by_row: bool = False
+    head: int | None = None
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,15 @@ class Panel:
 
     :param agent: Its number among agents side by side. The first plays.
     :param action: The action to explain. ``None`` is the likeliest.
-    :param kinds: By target and method, the maps that can be drawn.
+    :param picked: The actions that a figure is to show side by side, if the user has named any.
+    :param kinds: By target and method, the maps that can be drawn. Each head of an attention counts as a method.
     :param actions: Their names, as are ``inputs``, and a table's ``rows`` and ``columns``.
     :param unit: Whether ``preferences`` are probabilities, Q-values or the means of continuous actions.
     :param fits_screen: Whether the observation shows the same view as the screen, so that a map may be drawn on that.
+    :param table: Whether a figure shows the table of rows beside a scene.
     :param has_memory: Whether it shows the agent's attention to earlier steps. If so, ``kinds`` may be empty.
+    :param fps: The frames a second of a video, by default.
+    :param has_scene: Whether the rows are objects, to be marked on the screen.
     :param is_further_key: Whether another key of the same agent comes before it.
     """
 
@@ -47,7 +53,8 @@ class Panel:
     method: str
     target: str
     layer: str | None
-    action: int | None
+    action: int | Literal["taken"] | None
+    picked: list[int]
     kinds: dict[tuple[str, str], MapKind]
     actions: list[str]
     inputs: list[str]
@@ -62,7 +69,10 @@ class Panel:
     difference: bool
     fits_screen: bool
     colour: bool
+    table: bool
     has_memory: bool
+    fps: float
+    has_scene: bool = False
     is_further_key: bool = False
 
     @property
@@ -91,9 +101,9 @@ class Panel:
         return max(len(self.rows or self.inputs), len(self.columns)) <= MAX_INPUTS
 
     def check_legible(self) -> None:
-        """For the pictures that show every action and input."""
-        if len(self.actions) > MAX_ACTIONS or not self.is_legible:
-            raise InputError(f"A picture holds at most {MAX_ACTIONS} actions and {MAX_INPUTS} inputs. Write an .npz file.")
+        """For the pictures that show every input."""
+        if not self.is_legible:
+            raise InputError(f"A table holds at most {MAX_INPUTS} inputs or rows. Write an .npz file.")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -106,6 +116,7 @@ class Explanation:
     :param action_maps: The chosen method's map for each action, or one for the value, at the method's own size.
     :param all_maps: The same for each of the panel's ``kinds``.
     :param padding: Which rows of a table the attention takes for padding, if it says.
+    :param points: In a scene, each row's x and y on the screen, or NaN.
     :param blocks: [h, w, h, w] for each self-attention over a map: what each position attends to.
     :param memory: The weight on each earlier step, by age, with NaN before the episode's start.
     """
@@ -118,6 +129,7 @@ class Explanation:
     action_maps: np.ndarray
     all_maps: dict[tuple[str, str], np.ndarray]
     padding: np.ndarray | None
+    points: np.ndarray | None
     attention: dict[str, np.ndarray]
     blocks: dict[str, np.ndarray]
     memory: np.ndarray | None
@@ -150,7 +162,10 @@ def arrays_of(step: Step, panels: Sequence[Panel]) -> dict[str, np.ndarray]:
     found = {name: getattr(step, name) for name in ("screen", "action", "reward", "game_over", "return_so_far")}
     for panel, explanation in zip(panels, step.explanations, strict=True):
         key = f".{panel.key}" if panel.is_further_key else ""
-        own = explanation.attention | {f"observation{key}": explanation.observation}
+        own: dict[str, np.ndarray | None] = explanation.attention | {
+            f"observation{key}": explanation.observation,
+            f"row_pixels{key}": explanation.points,
+        }
         if panel.kinds:
             own[f"saliency{key}"] = explanation.saliency / explanation.saliency.max().clip(np.float32(1e-30))
         if not panel.is_further_key:

@@ -23,8 +23,8 @@ class FigureStyle:
     fps: float | None = None
 
     def opacity_for(self, is_grid: bool) -> float:
-        """A grid's bright codes would look like a map of their own."""
-        return self.opacity if self.opacity is not None else 1.0 if self.cmap == RED else 0.85 if is_grid else 0.5
+        """Of a map's peak. A grid's bright codes would look like a map of their own."""
+        return self.opacity if self.opacity is not None else 1.0 if self.cmap == RED else 0.85 if is_grid else 0.6
 
     def __post_init__(self) -> None:
         colour_map(self.cmap)

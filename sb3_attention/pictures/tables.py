@@ -22,7 +22,7 @@ def brief(number: float, largest: float = 1.0) -> str:
 
 
 def cell_width(count: int) -> int:
-    return 78 if count <= 8 else 58 if count <= ROOMY else 20
+    return 84 if count <= 4 else 70 if count <= 8 else 58 if count <= ROOMY else 20
 
 
 def cells(values: np.ndarray, scale: Scale | None, height: int, padding: np.ndarray | None = None) -> Picture:
@@ -51,11 +51,11 @@ def names_down(names: Sequence[str], width: int, height: int, padding: np.ndarra
     return canvas.column(lines, 0)
 
 
-def names_across(names: Sequence[str], width: int, below: bool) -> Picture:
-    """Over or under columns of this width. Where those are narrow, the names are turned."""
+def names_across(names: Sequence[str], width: int, below: bool, room: int | None = None) -> Picture:
+    """Over or under columns of this width. Where those are narrow, the names are turned, and take this ``room``."""
     if len(names) <= ROOMY:
         return canvas.row([canvas.heading(name, width) for name in names], 0)
-    room = room_for(names, 150)
+    room = room or room_for(names, 150)
     return canvas.row(
         [canvas.text(name, room, width, 15, align="right" if below else "left", turned=True) for name in names], 0
     )

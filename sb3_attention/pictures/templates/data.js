@@ -13,7 +13,7 @@ function brief(number, digits = 3) {
 
 // With decimals that suit the largest number beside it.
 function fixed(number, largest = 1) {
-  if (number === null || Math.abs(number) >= 100) return brief(number);
+  if (number === null || Math.abs(number) >= 100 || (number === 0 && largest < 0.01)) return brief(number);
   return largest < 0.01 ? number.toExponential(0) : number.toFixed(largest < 0.1 ? 3 : 2).replace(/^-(?=[0.]+$)/, "");
 }
 

@@ -34,6 +34,7 @@ async function draw() {
 function goTo(step) {
   now = stride() * clamp(Math.round(step / stride()), 0, Math.floor(last / stride()));
   $("time").value = now;
+  if (!timer) writeAddress(now, panels);
   draw();
 }
 
@@ -42,7 +43,8 @@ const redraw = () => goTo(now);
 
 function togglePlay() {
   if (!timer && now + stride() > last) goTo(0);
-  timer = timer ? clearInterval(timer) : setInterval(() => (now + stride() > last ? togglePlay() : move(1)), 1000 / 15);
+  timer = timer ? clearInterval(timer) : setInterval(() => (now + stride() > last ? togglePlay() : move(1)), 1000 / Math.min(first.fps, 15));
+  if (!timer) writeAddress(now, panels);
   $("play").textContent = timer ? "Pause" : "Play";
 }
 
@@ -61,6 +63,7 @@ function chooseMethod(chooser) {
 }
 
 const first = data.agents[0];
+if (first.is_discrete) $("explain").add(new Option("the action taken", "taken"));
 $("explain").add(new Option(!first.is_discrete ? "the highest output" : first.unit === "Q" ? "the best action" : "the likeliest action", "best"));
 data.actions.forEach((name, i) => $("explain").add(new Option(name, i)));
 $("explain").add(new Option("the value", "value"));
@@ -70,7 +73,7 @@ $("opacity").parentElement.hidden = !data.agents.some((agent) => agent.is_image)
 $("difference").parentElement.hidden = data.actions.length < 2;
 $("time").max = last;
 for (const id of ["explain", "opacity"]) $(id).value = data.start[id];
-for (const id of ["colour", "difference"]) $(id).checked = first[id];
+$("colour").checked = first.colour;
 
 for (const panel of panels) {
   panel.part("method").addEventListener("input", () => chooseMethod(panel));
@@ -78,6 +81,7 @@ for (const panel of panels) {
     panel.showTypedPosition();
     redraw();
   });
+  panel.part("leave").addEventListener("click", leavePositions);
   panel.part("picture").addEventListener("click", (event) => {
     if (!panel.hasBlocks) return;
     panel.showPosition(pointOn(panel.part("picture"), event));
@@ -90,6 +94,9 @@ $("time").addEventListener("input", () => goTo(Number($("time").value)));
 $("play").addEventListener("click", togglePlay);
 $("back").addEventListener("click", () => move(-1));
 $("forward").addEventListener("click", () => move(1));
+// A control that a pointer has pressed gives the space bar back. One that the keyboard has reached keeps it.
+document.addEventListener("click", (event) => event.detail && event.target.matches("button, [type=checkbox]") && event.target.blur());
+window.addEventListener("hashchange", () => goTo(readAddress(panels)));
 document.addEventListener("keydown", (event) => {
   const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (event.altKey || event.ctrlKey || event.metaKey) return;
@@ -100,4 +107,4 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 buildTimeline(goTo);
-draw();
+goTo(readAddress(panels));

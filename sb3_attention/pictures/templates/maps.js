@@ -3,18 +3,46 @@ function scaleOf(values, signed, fromZero) {
   let [low, high] = extent(values);
   const isFlat = low === high;
   if (signed) [low, high] = [-(Math.max(-low, high) || 1), Math.max(-low, high) || 1];
-  else if (fromZero || isFlat) low = Math.min(low, 0);
+  else if (fromZero || isFlat || low < high / 20) low = Math.min(low, 0);
   if (high <= low) high = low + 1;
   const ramp = data.ramps[$("cmap").value][Number(signed)];
-  return { low, high, ramp, isFlat, colour: (value) => ramp[clamp(Math.round(255 * (value - low) / (high - low)), 0, 255)] };
+  const colour = (value) => ramp[clamp(Math.round(255 * (value - low) / (high - low)), 0, 255)];
+  // As in overlays.py: over a frame, a map is clear where it is low.
+  const share = (value) => (signed ? Math.abs(value) / high : (value - low) / (high - low));
+  const clear = signed ? 0.1 : clamp(share(Float64Array.from(values).sort()[values.length >> 1]), 0.1, 0.6);
+  const strength = (value) => ($("cmap").value === "red" ? 1 : clamp(2 * (share(value) - clear) / (1 - clear), 0, 1));
+  return { low, high, isFlat, colour, strength };
 }
 
-function drawScale(element, unit, { low, high, ramp }) {
+// The median of each channel.
+function backgroundOf(canvas) {
+  const small = Object.assign(document.createElement("canvas"), { width: 24, height: 24 }).getContext("2d");
+  small.drawImage(canvas, 0, 0, 24, 24);
+  const pixels = small.getImageData(0, 0, 24, 24).data;
+  return range(3).map((channel) => pixels.filter((_, i) => i % 4 === channel).sort()[24 * 12]);
+}
+
+// With a frame's `background`, the bar shows the colours as they look on that.
+function drawScale(element, unit, { low, high, colour, strength, background }) {
+  const looks = range(51).map((stop) => low + (high - low) * stop / 50).map((value) => {
+    const alpha = background ? $("opacity").value * strength(value) : 1;
+    return colour(value).map((part, i) => alpha * part + (background?.[i] ?? 0) * ($("cmap").value === "red" ? 1 : 1 - alpha));
+  });
   const digits = clamp(2 + Math.ceil(Math.log10(Math.max(-low, high) / (high - low))), 3, 8);
   element.querySelector(".unit").textContent = unit;
   element.querySelector(".low").textContent = brief(low, digits);
   element.querySelector(".high").textContent = brief(high, digits);
-  element.querySelector(".ramp").style.background = `linear-gradient(to right, ${ramp.filter((_, i) => i % 5 === 0).map((rgb) => `rgb(${rgb})`)})`;
+  element.querySelector(".ramp").style.background = `linear-gradient(to right, ${looks.map((rgb) => `rgb(${rgb})`)})`;
+}
+
+// Each action's map minus their mean. All are zero if none differs by more than rounding, or by enough to be worth a colour.
+function lessMean(maps, levels) {
+  const [low, high] = extent(maps.flat());
+  const mean = maps[0].map((_, i) => maps.reduce((sum, values) => sum + values[i], 0) / maps.length);
+  const differences = maps.map((values) => values.map((value, i) => value - mean[i]));
+  const largest = extent(differences.flat().map(Math.abs))[1];
+  const noise = largest > data.same.within * Math.max(-low, high) ? (high - low) / levels : largest;
+  return differences.map((values) => values.map((value) => (Math.abs(value) <= noise ? 0 : value)));
 }
 
 // A map at another size. With onCorners its outer points lie on the edges, as perturbation's do.
@@ -40,7 +68,7 @@ function drawFrame(canvas, image, isDimmed) {
 function drawOverlay(canvas, values, [height, width], scale) {
   const small = Object.assign(document.createElement("canvas"), { width, height });
   const pixels = new ImageData(width, height);
-  values.forEach((value, i) => pixels.data.set([...scale.colour(value), 255], 4 * i));
+  values.forEach((value, i) => pixels.data.set([...scale.colour(value), 255 * scale.strength(value)], 4 * i));
   small.getContext("2d").putImageData(pixels, 0, 0);
   const context = canvas.getContext("2d");
   context.save();

@@ -31,5 +31,12 @@ function buildTimeline(goTo) {
     goTo(Math.floor((event.clientX - left) / width * (last + 1)));
   };
   $("timeline").addEventListener("click", follow);
-  $("timeline").addEventListener("pointermove", (event) => event.buttons && follow(event));
+  // A finger moves a little before the browser takes a vertical swipe for scrolling, so only a sideways drag counts.
+  let pressed = null;
+  $("timeline").addEventListener("pointerdown", (event) => (pressed = { x: event.clientX, y: event.clientY }));
+  $("timeline").addEventListener("pointermove", (event) => {
+    if (!event.buttons || !pressed) return;
+    pressed.isDrag ||= Math.abs(event.clientX - pressed.x) > Math.max(2 * Math.abs(event.clientY - pressed.y), 8);
+    if (pressed.isDrag) follow(event);
+  });
 }

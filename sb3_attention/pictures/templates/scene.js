@@ -1,0 +1,31 @@
+// A table's rows as marks on the screen, as scene.py draws them.
+const [INNER, THICKEST, LABELS, LABELLED] = [0.042, 0.03, 3, 0.25];
+
+// Of a map over a table's numbers, each row's strongest.
+function rowWeights(values, count) {
+  const width = values.length / count;
+  return range(count).map((row) => values.slice(row * width, (row + 1) * width).reduce((a, b) => (Math.abs(b) > Math.abs(a) ? b : a)));
+}
+
+function drawMarks(canvas, points, weights, names, scale) {
+  const [context, side] = [canvas.getContext("2d"), Math.sqrt(canvas.width * canvas.height)];
+  // The canvas's pixels in one of the page's.
+  const unit = Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
+  const marks = points
+    .flatMap((point, row) => (point ? { row, x: point[0] * canvas.width, y: point[1] * canvas.height, share: Math.abs(weights[row]) / scale.high } : []))
+    .sort((a, b) => a.share - b.share);
+  for (const { row, x, y, share } of marks) {
+    const thickness = side * THICKEST * share + unit;
+    context.beginPath();
+    context.arc(x, y, side * INNER + thickness / 2, 0, 2 * Math.PI);
+    if (share >= LABELLED) Object.assign(context, { strokeStyle: "black", lineWidth: thickness + 2 * unit }).stroke();
+    Object.assign(context, { strokeStyle: `rgb(${scale.colour(weights[row])})`, lineWidth: thickness }).stroke();
+  }
+  Object.assign(context, { font: `${12 * unit}px system-ui, sans-serif`, textBaseline: "middle" });
+  for (const { row, x, y, share } of marks.slice(-LABELS).filter((mark) => mark.share >= LABELLED)) {
+    const [width, height, radius] = [context.measureText(names[row]).width + 4 * unit, 15 * unit, side * (INNER + THICKEST * share) + 3 * unit];
+    const [left, top] = [clamp(x - width / 2, 0, canvas.width - width), y > radius + height ? y - radius - height : y + radius];
+    Object.assign(context, { fillStyle: "white" }).fillRect(left, top, width, height);
+    Object.assign(context, { fillStyle: "black" }).fillText(names[row], left + 2 * unit, top + height / 2);
+  }
+}
