@@ -21,11 +21,11 @@ PICTURES = {
     "rows.png": "tokens/agent",
     "lunarlander.png": "lunarlander/agent",
     "memory.png": "memory/agent",
-    "hires-cam.png": "pong/agents/action-queries --colour --action taken --stride 3",
-    "per-frame.png": "pong/agents/action-queries --per-frame --frames 1",
-    "focus-maps.png": "pong/agents/action-queries --method attention --colour --frames 2 --stride 6",
-    "gates.png": "pong/agents/asf --method attention --colour --frames 2 --stride 6",
-    "self-attention.png": "pong/agents/san --method attention --stride 3",
+    "grad-cam.png": "pong/agents/action-queries --method grad-cam --colour --steps 156 --stride 3",
+    "per-frame.png": "pong/agents/action-queries --per-frame --at 152",
+    "focus-maps.png": "pong/agents/action-queries --method attention --colour --at 149 155",
+    "gates.png": "pong/agents/asf --method attention --colour --at 137 152",
+    "self-attention.png": "pong/agents/san --method attention --colour --stride 3",
     "san-grad-cam.png": "pong/agents/san --method grad-cam --cmap red --stride 3",
     "page.png": "lunarlander/agent",
 }
@@ -54,4 +54,4 @@ if __name__ == "__main__":
         (photograph_page if name == "page.png" else explain)(PICTURES[name], path)
         if path.suffix == ".png":
             # A palette makes the file about a third of the size.
-            Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, 2).save(path, optimize=True)
+            Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)

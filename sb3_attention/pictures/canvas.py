@@ -94,9 +94,10 @@ def heading(words: str, width: int, size: int = 15) -> Picture:
 
 
 def title(words: str, width: int, size: int = 20) -> Picture:
-    """On as many lines as it needs, up to three."""
-    letters = max(len(words) * width // length(words, size), len(words) // 3 + 8)
-    return column([text(line, width, size + 6, size) for line in textwrap.wrap(words, letters)], 0)
+    """On up to three even lines, where shrinking it a little is not enough."""
+    count = min(math.ceil(length(words, SIZE) / width), 3)
+    lines = [words] if count == 1 else textwrap.wrap(words, len(words) // count + 8)
+    return column([text(line, width, size + 6, size if count == 1 else SIZE) for line in lines], 0)
 
 
 def pixels(colours: np.ndarray, width: int, height: int, cells: bool = False) -> Picture:

@@ -13,6 +13,7 @@ from sb3_attention.pictures.overlays import Scale
 _INNER, _THICKEST = 0.042, 0.03
 # So many of the heaviest objects get a label, if they have this share of the scale.
 _LABELS, _LABELLED = 3, 0.25
+_SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0)])
 # Pillow draws no smooth edges, so rings are drawn larger.
 _ZOOM = 2
 
@@ -32,23 +33,31 @@ def marked(
 ) -> Picture:
     """:param names: The rows' labels. The default is their weights."""
     zoom = height / screen.shape[0]
-    width = max(round(screen.shape[1] * zoom), 1)
-    image = Image.fromarray(screen).convert("RGB").resize((_ZOOM * width, _ZOOM * height), Image.Resampling.BICUBIC)
-    draw, side = ImageDraw.Draw(image), (width * height) ** 0.5
-    shares, colours = np.abs(weights) / scale.high, scale.colours(weights)
-    radii = side * (_INNER + _THICKEST * shares) + 1
-    rows = [row for row in np.argsort(shares, kind="stable") if in_view(points[row, None], screen)]
+    width, is_seen = max(round(screen.shape[1] * zoom), 1), in_view(points, screen)
+    shares, centres, side = np.abs(weights) / scale.high, zoom * points, (width * height) ** 0.5
+    inner, radii = side * _INNER, side * (_INNER + _THICKEST * shares) + 1
+    rows = [row for row in np.argsort(shares, kind="stable") if is_seen[row]]
+    plain = Image.fromarray(screen).convert("RGB").resize((_ZOOM * width, _ZOOM * height), Image.Resampling.BICUBIC)
+    image, windows = plain.copy(), Image.new("1", plain.size)
     for row in rows:
-        centre, radius = _ZOOM * zoom * points[row], _ZOOM * radii[row]
-        thickness = round(radius - _ZOOM * side * _INNER)
         # An edge sets a heavy ring off from a background of any colour.
-        for edge, ink in [(_ZOOM, (0, 0, 0))] * int(shares[row] >= _LABELLED) + [(0, tuple(colours[row].tolist()))]:
-            draw.ellipse([*(centre - radius - edge), *(centre + radius + edge)], None, ink, thickness + 2 * edge)
+        if shares[row] >= _LABELLED:
+            _disc(image, centres[row], radii[row] + 1, "black")
+        _disc(image, centres[row], radii[row], tuple(scale.colours(weights)[row].tolist()))
+        _disc(windows, centres[row], inner, 1)
+    # Last, so that no ring hides a neighbour.
+    image.paste(plain, mask=windows)
     parts = list(canvas.pixels(np.asarray(image), width, height).parts)
     for row in (row for row in rows[-_LABELS:] if shares[row] >= _LABELLED):
         words = canvas.text(names[row] if names else tables.brief(weights[row], scale.high), size=15)
         label = canvas.layered(canvas.pixels(np.full((1, 1, 3), 255, np.uint8), words.width + 4, words.height), words)
-        x, y = zoom * points[row]
-        top = y - radii[row] - label.height - 2 if y > radii[row] + label.height + 2 else y + radii[row] + 2
-        parts += label.at(int(np.clip(x - label.width / 2, 0, width - label.width)), int(top))
+        half = np.array([label.width, label.height]) / 2
+        # Above the ring or on another side, whichever is first to cover no object and to stay in the frame.
+        places = (centres[row] + _SIDES * (radii[row] + half + 2)).clip(half, (width, height) - half)
+        is_free = (np.abs(places[:, None] - centres[is_seen]) >= half + inner).any(axis=2).all(axis=1)
+        parts += label.at(*(places[is_free.argmax()] - half).astype(int).tolist())
     return Picture(width, height, parts)
+
+
+def _disc(image: Image.Image, centre: np.ndarray, radius: float, ink: str | int | tuple[int, ...]) -> None:
+    ImageDraw.Draw(image).ellipse([*(_ZOOM * (centre - radius)), *(_ZOOM * (centre + radius))], ink)

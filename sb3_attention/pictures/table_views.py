@@ -22,7 +22,9 @@ def draw_tables(steps: Sequence[StepMaps], actions: Sequence[int], style: Figure
     for step, own in zip(steps, maps, strict=True):
         table = _tokens(step, own, scale) if panel.rows else _matrix(step, own, scale)
         if with_screen and step.step.screen is not None:
-            blocks.append(canvas.row([canvas.captioned(_screen(step, step.step.screen, scale), step.caption), table]))
+            blocks.append(
+                canvas.row([canvas.captioned(_screen(step, step.step.screen, scale, len(own)), step.caption), table])
+            )
         else:
             blocks.append(canvas.captioned(table, step.caption))
     body, unit = canvas.wrapped(blocks, 2 * canvas.GAP), LEGENDS[panel.kind.name].unit
@@ -32,9 +34,9 @@ def draw_tables(steps: Sequence[StepMaps], actions: Sequence[int], style: Figure
     return canvas.column([body, bar])
 
 
-def _screen(step: StepMaps, screen: np.ndarray, scale: Scale) -> Picture:
+def _screen(step: StepMaps, screen: np.ndarray, scale: Scale, n_maps: int) -> Picture:
     """In a scene, the explained action's weights are marked on it."""
-    height = max(min(300 if step.panel.rows else 230, 290 * screen.shape[0] // screen.shape[1]), 1)
+    height = max(min(300 if step.panel.rows else 230 if n_maps > 1 else 130, 290 * screen.shape[0] // screen.shape[1]), 1)
     if (points := step.explanation.points) is None:
         return overlays.shown(screen, height)
     shown = step.explained
@@ -44,13 +46,13 @@ def _screen(step: StepMaps, screen: np.ndarray, scale: Scale) -> Picture:
 
 def _matrix(step: StepMaps, maps: Sequence[Map], scale: Scale) -> Picture:
     """A row for each action, and a column for each input."""
-    panel, height = step.panel, 40 if len(maps) <= 6 else 24
+    panel, height = step.panel, 40 if 1 < len(maps) <= 6 else 26
     inputs, observation = panel.inputs, step.explanation.observation.reshape(1, -1).astype(float)
     room = tables.room_for([TAKEN + name for name in (*panel.actions, "the value")]) + 65
     labels = [tables.names_down([each.label for each in maps], room, height)]
     cells = tables.cells(np.stack([each.values for each in maps]), scale, height)
     parts = [cells, tables.names_across(inputs, tables.cell_width(len(inputs)), below=True)]
-    if step.step.screen is None and observation.size == len(inputs):
+    if step.step.screen is None and observation.size == len(inputs) and (panel.agent == 0 or len(maps) > 1):
         # With no screen, the observation itself shows the situation.
         parts.insert(0, tables.cells(observation, Scale.of(observation, signed=True), 30))
         labels.insert(0, tables.names_down(["observation"], 110, 30))

@@ -29,11 +29,20 @@ def draw_tiles(steps: Sequence[StepMaps], actions: Sequence[int], style: FigureS
     with_screen = panel.is_grid and steps[0].step.screen is not None
     count = panel.n_frames if panel.per_frame else len(actions)
     shape = frame.shape[1] / frame.shape[0]
-    across = canvas.even_lines(count or len(steps), min(int(PAGE_WIDTH / (_SHORTEST * max(shape, 1) + GAP)), MAX_ACROSS + with_screen))
+    across = canvas.even_lines(
+        count or len(steps), min(int(PAGE_WIDTH / (_SHORTEST * max(shape, 1) + GAP)), MAX_ACROSS + with_screen)
+    )
     down = len(steps) * math.ceil(count / across) if count else math.ceil(len(steps) / across) * (1 + with_screen)
     widest = (PAGE_WIDTH + GAP) // (across + (with_screen and count > 0)) - GAP
     # A wide frame may be as large as a square one.
-    height = max(int(min(widest / shape, max(room / down - _TRIMMINGS, 1.3 * _SHORTEST / min(shape, 1)), _HIGHEST / max(shape, 1) ** 0.5)), 1)
+    height = max(
+        int(
+            min(
+                widest / shape, max(room / down - _TRIMMINGS, 1.3 * _SHORTEST / min(shape, 1)), _HIGHEST / max(shape, 1) ** 0.5
+            )
+        ),
+        1,
+    )
     blocks = []
     for step in steps:
         maps = _each_frame(step) if panel.per_frame else step.of_actions(actions)

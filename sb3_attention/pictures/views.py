@@ -32,6 +32,9 @@ def compares_actions(panel: Panel) -> bool:
 def draw_panels(panels: Sequence[Panel], steps: Sequence[Step], style: FigureStyle) -> list[Picture]:
     """Where several agents would not fit a page, each shows one action."""
     drawn, pictures = [(index, panel) for index, panel in enumerate(panels) if panel.kinds], []
+    # A scene stands alone, but for the keys that share its weights.
+    scenes = {panel.agent: panel.method for panel in panels if panel.has_scene and not panel.table}
+    drawn = [(at, panel) for at, panel in drawn if is_tiled(panel) or scenes.get(panel.agent, panel.method) == panel.method]
     for index, panel in drawn:
         views = [StepMaps(panel, index, step) for step in steps]
         is_crowded = panels[-1].agent > 0 and (is_tiled(panel) or len(steps) > 1)

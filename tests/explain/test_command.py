@@ -4,6 +4,7 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
@@ -30,14 +31,17 @@ def test_the_arrays_are_the_functions(trained, tmp_path):
     "flags, tiles",
     [
         ([], 5),
-        (["--difference"], 5),
+        (["--difference"], 9),
+        (["--actions", "UP", 3, "--method", "perturbation"], 2),
         (["--per-frame", "--frames", 1], 4),
         (["--target", "value", "--at", 0, 3, "--cmap", "red"], 2),
     ],
 )
 def test_layouts(trained, tmp_path, flags, tiles):
     cli("explain", trained("asf", PACMAN), "-o", tmp_path / "a.png", "--steps", 5, *flags)
-    assert Image.open(tmp_path / "a.png").width == tiles * 260 + 8
+    picture = np.asarray(Image.open(tmp_path / "a.png"))
+    areas = np.bincount(ndimage.label(picture.min(axis=2) < 255)[0].ravel())[1:]
+    assert (areas > 20_000).sum() == tiles and picture.shape[1] <= 1120
 
 
 @pytest.mark.parametrize("suffix, runs", [("gif", [("asf", LANDER)]), ("MP4", [("san", PACMAN), ("asf", PACMAN)])])

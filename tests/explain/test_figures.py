@@ -15,7 +15,7 @@ from PIL import Image
 from stable_baselines3 import PPO
 
 from sb3_attention import ASFPolicy
-from sb3_attention.explain import check, record, record_to
+from sb3_attention.explain import check, record, record_to, saliency, weights
 from sb3_attention.pictures.canvas import Pixels, Text
 from sb3_attention.pictures.overlays import told_apart
 from sb3_attention.pictures.render import to_figure, to_image
@@ -42,6 +42,13 @@ def texts(episode, **look):
     return [words.text for words in contents(episode, Text, **look)]
 
 
+def laid_over(under, shares, cmap, opacity):
+    """A map is clear up to its median, and has its full opacity half way from there to its top."""
+    clear = np.clip(np.median(shares), 0.1, 0.6)
+    alpha = opacity * np.clip(2 * (shares - clear) / (1 - clear), 0, 1)[..., None]
+    return under + alpha * (255 * matplotlib.colormaps[cmap](shares)[..., :3] - under)
+
+
 def svg_texts(path):
     return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
 
@@ -51,15 +58,106 @@ def test_a_map_is_laid_over_the_newest_frame(cmap, opacity):
     episode = quadrants(method="hires-cam")
     tile, bar = (each.colours for each in contents(episode, Pixels, frames=1, cmap=cmap, opacity=opacity))
     values, grey = episode["saliency"][-1], episode["observation"][-1, -1][..., None]
-    values = (values - values.min()) / np.ptp(values)
     if cmap == "red":
         expected = (grey + (opacity or 1) * values[..., None] * [255, 0, 0]).clip(0, 255)
     else:
-        colours = matplotlib.colormaps[cmap or "viridis"]
-        expected = grey + (opacity or 0.5) * (255 * colours(values)[..., :3] - grey)
-        assert np.array_equal(bar[0, [0, -1]], colours([0.0, 1.0], bytes=True)[:, :3])
+        expected = laid_over(grey, values, cmap or "viridis", opacity or 0.6)
     middles = ((np.arange(len(grey)) + 0.5) * len(tile) / len(grey)).astype(int)
     np.testing.assert_allclose(tile[middles][:, middles], expected, atol=5)
+    # The frame's background is black, and the bar shows what the map makes of that.
+    peak = (
+        [255 * (opacity or 1), 0, 0]
+        if cmap == "red"
+        else laid_over(0, values, cmap or "viridis", opacity or 0.6)[values == 1][0]
+    )
+    np.testing.assert_allclose(bar[0, [0, -1]], [[0, 0, 0], peak], atol=1)
+
+
+def test_a_weak_step_beside_a_strong_one_can_be_read_and_has_its_own_scale():
+    episode = copy.deepcopy(quadrants(method="hires-cam"))
+    for step, peak in [(0, 0.002), (1, 3)]:
+        explanation = episode.steps[step].explanations[0]
+        explanation.saliency[:], explanation.frames[:] = 0, 87
+        explanation.saliency[10:20, 10:20] = peak
+    weak, _, strong, _ = (each.colours.astype(int) for each in contents(episode, Pixels, at=[0, 1]))
+    assert np.abs(weak - strong).max() <= 1 and weak.max() > 180 and (weak[len(weak) // 2 :] == 87).all()
+    assert {"0.002", "3"} < set(texts(episode, at=[0, 1]))
+
+
+def gated(n_actions, count=1, steps=3, space=None, **options):
+    space = space or pixels(1, 44, 44)
+    model = small_ppo("asf", space, gym.spaces.Discrete(n_actions), net_arch=[4])
+    equations.scrambled(model.policy, 0.1).float()
+    envs = [Noise(space, model.action_space) for _ in range(count)]
+    return record([model] * count, envs, steps, method="attention", **options)
+
+
+@pytest.mark.parametrize(
+    "count, options, lines",
+    [(1, {}, [6] * 3), (1, dict(actions=["action 4", 1]), [2] * 3), (3, {}, [3] * 3), (3, dict(difference=True), [3] * 3)],
+)
+def test_steps_by_actions_or_agents_make_a_grid_that_fits_a_page(count, options, lines):
+    episode = gated(6, count, **options)
+    picture = strip(episode.panels, episode.steps, FigureStyle(frames=3))
+    tops = [part.top for part in picture.parts if isinstance(part.content, Pixels) and part.height > 100]
+    assert np.unique(tops, return_counts=True)[1].tolist() == lines
+    width, height = to_figure(picture).get_size_inches()
+    assert width <= 7 and height <= 9.1
+    if "actions" in options:
+        assert [text.lstrip("► ")[:8] for text in texts(episode) if "(p " in text] == ["action 4", "action 1"]
+
+
+def test_three_agents_on_a_vector_fit_a_page_too():
+    width, height = gated(4, 3, space=floats(8)).figure(3).get_size_inches()
+    assert width <= 7 and height <= 9.1
+
+
+@pytest.mark.parametrize("space, n_actions, room", [(pixels(1, 44, 44), 20, 18), (floats(3), 70, 64)])
+def test_of_too_many_actions_the_likeliest_and_the_one_taken_are_shown(space, n_actions, room):
+    episode = gated(n_actions, steps=1, space=space)
+    ranked = np.argsort(-episode["probabilities"][0], kind="stable")
+    episode.steps[0].action = ranked[-1]
+    shown = [text.split(" (")[0] for text in texts(episode) if "(p " in text]
+    assert set(shown) == {f"► action {ranked[-1]}", *(f"action {action}" for action in ranked[: room - 1])}
+    assert f"the likeliest {room} of {n_actions} actions" in " ".join(texts(episode))
+
+
+def test_the_action_taken_can_be_explained():
+    model = PPO("MlpPolicy", "CartPole-v1", seed=0)
+    episode = record(model, gym.make("CartPole-v1"), 8, action="taken", deterministic=False)
+    assert (episode["action"] != episode["probabilities"].argmax(axis=1)).any()
+    expected = saliency(model, episode["observation"], method="perturbation", action=episode["action"])
+    np.testing.assert_allclose(episode["saliency"], expected, atol=1e-3)
+    with pytest.raises(ValueError, match="Only a Discrete"):
+        record(small_ppo("baseline", floats(), floats(2)), Noise(floats(), floats(2)), 1, action="taken")
+
+
+def nearly_equal(space=None):
+    """Each action's weights are 1, but for 2e-5."""
+    episode = gated(3, steps=1, space=space, difference=True)
+    maps = episode.steps[0].explanations[0].action_maps
+    maps[:] = 1 - 2e-5 * np.random.default_rng(0).random(maps.shape)
+    return episode
+
+
+@pytest.mark.parametrize("space", [None, floats()])
+def test_weights_that_hardly_differ_are_said_to_be_the_same(space):
+    episode = nearly_equal(space)
+    assert any("are the same" in text for text in texts(episode)) and not any("e-0" in text for text in texts(episode))
+    assert np.ptp(contents(episode, Pixels)[-1].colours, axis=2).max() < 5, "it is coloured"
+
+
+@pytest.mark.parametrize("target", ["action", "value"])
+def test_a_further_step_costs_one_capture_of_the_weights(target, monkeypatch):
+    capture, calls = weights.capture, []
+    monkeypatch.setattr(weights, "capture", lambda probe: calls.append(probe) or capture(probe))
+
+    def count(steps):
+        calls.clear()
+        record(small_ppo("asf", floats()), Noise(floats()), steps, target=target)
+        return len(calls)
+
+    assert count(2) - count(1) == 1
 
 
 @pytest.mark.parametrize(
@@ -98,7 +196,9 @@ def test_names_stay_text_in_an_svg_however_it_is_saved(tmp_path):
     episode.save(tmp_path / "a.svg")
     episode.figure().savefig(tmp_path / "b.svg")
     for name in ("a.svg", "b.svg"):
-        assert {*AWKWARD_NAMES, "$a$ <&>: Attention", "attention weight"} <= set(svg_texts(tmp_path / name))
+        assert {*AWKWARD_NAMES, "$a$ <&>: the attention weight on each row", "attention weight"} <= set(
+            svg_texts(tmp_path / name)
+        )
 
 
 @pytest.mark.slow

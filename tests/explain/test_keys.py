@@ -21,7 +21,7 @@ def test_the_weights_of_all_keys_are_drawn_and_sum_to_one(tmp_path):
     assert [each.shape for each in drawn] == [(3, 12), (3, 2)]
     np.testing.assert_allclose(drawn[0][:, ::4].sum(axis=1) + drawn[1].sum(axis=1), 1, atol=1e-6)
     titles = [text.get_text() for axes in episode.figure(1).axes for text in axes.texts]
-    assert all(f"action-queries, key '{key}': Attention" in titles for key in SCENE)
+    assert all(f"action-queries, key '{key}': the attention weight" in " ".join(titles) for key in SCENE)
     assert "key 'objects'" in str(check(scene_reader(), Noise(SCENE), 2, 2))
 
 

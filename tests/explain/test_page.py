@@ -1,5 +1,6 @@
 """The episode page in a real browser. The `page` fixture runs a test at two widths."""
 
+import base64
 import copy
 import dataclasses
 import functools
@@ -22,12 +23,15 @@ from tests.browser import AWKWARD_NAMES, assert_fits
 from tests.commands import ROOT, cli, needs_box2d
 from tests.envs import Noise, floats
 from tests.explain.test_command import PACMAN
+from tests.explain.test_figures import gated, laid_over, nearly_equal
 from tests.explain.test_keys import SCENE, scene_reader
+from tests.explain.test_scene import GROUND, PLACES, Yard, around, true_weights, yard, yard_reader
 from tests.policies.helpers import small_model
 
 pytestmark = pytest.mark.slow
 # For what does not depend on the width or on touch.
 on_a_laptop = pytest.mark.parametrize("page", [1280], indirect=True)
+on_a_phone = pytest.mark.parametrize("page", [390], indirect=True)
 
 
 @pytest.fixture
@@ -102,8 +106,12 @@ def test_each_step_says_what_happened_and_the_timeline_leads_there(page, opened)
 def test_the_likeliest_action_is_not_lost_in_rounding(page, opened):
     episode = record(PPO(ASFPolicy, "CartPole-v1"), gym.make("CartPole-v1"), 1)
     episode.steps[0].explanations[0].preferences[:] = [0.5 - 1e-7, 0.5 + 1e-7]
+    episode.steps[0].action = np.array(0)
     opened(episode)
+    expect(page.locator(".explained")).to_have_text(["push left"] * 2)
+    page.select_option("#explain", label="the likeliest action")
     expect(page.locator(".explained")).to_have_text(["push right"] * 2)
+    expect(page.locator(".taken")).to_have_text(["push left"] * 2)
 
 
 @on_a_laptop
@@ -115,7 +123,7 @@ def test_the_page_opens_as_it_was_asked_to(page, opened):
 
 
 def test_maps_have_a_colour_bar_and_a_sentence(trained, page, opened):
-    episode = pacman(trained("san", PACMAN), trained("asf", PACMAN))
+    episode = on_grey(pacman(trained("san", PACMAN), trained("asf", PACMAN)))
     opened(episode, cmap="inferno", opacity=1)
     page.locator("#time").fill("2")
     at_step(page, 2)
@@ -126,10 +134,19 @@ def test_maps_have_a_colour_bar_and_a_sentence(trained, page, opened):
     expect(page.locator(".sentence")).to_contain_text(["does not show"] * 2)
     gates = episode["focus_1"][2, 3].astype(float)
     assert numbers(page.locator(".low, .high"))[2:] == pytest.approx([gates.min(), gates.max()], abs=np.ptp(gates) / 50)
-    expected = matplotlib.colormaps["inferno"]((gates - gates.min()) / np.ptp(gates), bytes=True)[..., :3]
+    expected = laid_over(87, (gates - gates.min()) / np.ptp(gates), "inferno", 1)
+    expect(page.locator(".ramp").last).to_have_css("background-image", re.compile(r"right, rgb\(87, 87, 87\)"))
     np.testing.assert_allclose(cells_of(page.locator(".picture").last, 7), expected, atol=6)
     page.select_option("#explain", "value")
     expect(page.locator(".note").last).to_contain_text("no such map for the value")
+
+
+def on_grey(episode):
+    episode = copy.deepcopy(episode)
+    for step in episode.steps:
+        for explanation in step.explanations:
+            explanation.frames[:] = 87
+    return episode
 
 
 def cells_of(picture, side):
@@ -140,16 +157,22 @@ def cells_of(picture, side):
 
 
 def test_a_positions_map_is_readable_even_if_nearly_uniform(trained, page, opened):
-    episode = copy.deepcopy(pacman(trained("san", PACMAN), trained("asf", PACMAN)))
+    episode = on_grey(pacman(trained("san", PACMAN), trained("asf", PACMAN)))
     weights = episode.steps[0].explanations[0].blocks["conv1"]
     weights[:] = (1 + 0.01 * np.random.default_rng(0).random(weights.shape)) / 400
     opened(episode, opacity=1)
     picture, note = page.locator(".picture").first, page.locator(".note").first
     press(page, picture, 5.5 / 20, 2.5 / 20)
     expect(note).to_contain_text("row 2, column 5: 1 to 1.01 times the uniform")
-    expected = matplotlib.colormaps["viridis"]((weights[2, 5] - weights[2, 5].min()) / np.ptp(weights[2, 5]), bytes=True)
-    np.testing.assert_allclose(cells_of(picture, 20), expected[..., :3], atol=12)
-    page.keyboard.press("Escape")
+    # The page keeps 64 levels.
+    levels = (63 * (weights[2, 5] - weights[2, 5].min()) / np.ptp(weights[2, 5])).round() / 63
+    np.testing.assert_allclose(cells_of(picture, 20), laid_over(87, levels, "viridis", 1), atol=12)
+    page.reload()
+    expect(note).to_contain_text("row 2, column 5")
+    if page.viewport_size["width"] < 500:
+        page.get_by_role("button", name="Back to the map").tap()
+    else:
+        page.keyboard.press("Escape")
     expect(note).to_contain_text("Click a position")
     # The same without a pointer.
     page.locator(".method").first.press("End")
@@ -192,6 +215,91 @@ def test_tokens_show_their_rows_numbers_and_padding(env, options, page, opened):
     assert page.locator(".scroller").evaluate("table => table.scrollWidth <= table.clientWidth")
     page.locator(".method").select_option("perturbation")
     expect(page.locator("td.cell")).to_have_count(len(shown))
+
+
+def test_the_scene_has_rings_for_the_chosen_action_and_head_and_the_address_holds_them(page, opened):
+    episode = record(yard_reader(), yard(), 2)
+    opened(episode)
+    expect(page.locator("section:visible")).to_have_count(2)
+    page.select_option("#explain", "2")
+    page.locator(".method").first.select_option(label="Attention, head 1")
+    page.reload()
+    expect(page.locator(".note").first).to_contain_text("The rings are for action 2.")
+    weights = true_weights(episode)[:, 1]
+    shown = page.locator(".screen").first.evaluate("canvas => canvas.toDataURL()")
+    screen = np.asarray(Image.open(io.BytesIO(base64.b64decode(shown.split(",")[1]))).convert("RGB"))
+    for place, share in zip(PLACES[:2], weights[2] / weights.max(), strict=False):
+        expected = matplotlib.colormaps["viridis"](share, bytes=True)[:3]
+        np.testing.assert_allclose(around(screen, place, 0.0435 + 0.015 * share), expected, atol=4)
+    assert (around(screen, PLACES[2], 0.043) == GROUND).all() and (around(screen, PLACES[0], 0) == GROUND).all()
+    press(page, page.locator("#forward"))
+    page.reload()
+    at_step(page, 1)
+    page.goto(page.url.split("#")[0] + "#step=x&explain=99&map=<b>&position=2-2")
+    at_step(page, 0)
+    expect(page.locator("#explain")).to_have_value("2")
+
+
+@on_a_phone
+def test_a_swipe_up_from_the_timeline_leaves_the_step_and_a_drag_along_it_moves_it(page, opened):
+    opened(gated(3, steps=10, space=floats(30)))
+    box, touch = page.locator("#timeline").bounding_box(), page.context.new_cdp_session(page)
+
+    def swipe(across, down):
+        for move in range(9):
+            point = {"x": box["x"] + 0.55 * box["width"] + move * across, "y": box["y"] + 50 + move * down}
+            touch.send("Input.dispatchTouchEvent", {"type": "touchMove" if move else "touchStart", "touchPoints": [point]})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    swipe(box["width"] / 20, 0)
+    at_step(page, 9)
+    swipe(1, -6)
+    page.wait_for_function("scrollY > 0")
+    expect(page.locator("#time")).to_have_value("9")
+
+
+@on_a_phone
+@pytest.mark.parametrize(
+    "episode, picture",
+    [
+        (lambda: gated(18, steps=1), ".picture"),
+        (lambda: record(yard_reader(), yard(), 1), ".screen"),
+        (lambda: record(small_model("ppo", "asf", floats(8)), Yard(floats(8)), 1), ".matrix"),
+    ],
+)
+def test_one_screen_holds_a_step(episode, picture, page, opened):
+    opened(episode())
+    for part in ("#taken", picture, ".scale", ".bars"):
+        expect(page.locator(part).first).to_be_in_viewport(ratio=0.99)
+
+
+@on_a_laptop
+def test_space_plays_after_a_click_on_a_button(page, opened):
+    opened(gated(2, steps=5, space=floats()))
+    page.click("#forward")
+    page.keyboard.press(" ")
+    at_step(page, 4)
+    # A button that the keyboard has reached keeps its key.
+    expect(page.locator("#play")).to_have_text("Play")
+    page.locator("#back").press(" ")
+    at_step(page, 3)
+
+
+@on_a_phone
+def test_weights_that_hardly_differ_are_said_to_be_the_same(page, opened):
+    opened(nearly_equal(floats()))
+    expect(page.locator(".unit")).to_contain_text("are the same")
+    assert set(page.locator("td.cell").all_text_contents()) == {"0.00"}
+
+
+@on_a_phone
+def test_of_too_many_actions_the_page_shows_the_likeliest(page, opened):
+    episode = gated(70, steps=1, space=floats(3))
+    opened(episode)
+    ranked = np.argsort(-episode["probabilities"][0], kind="stable")
+    expect(page.locator(".asker")).to_have_text([f"action {action}" for action in sorted(ranked[:64])])
+    expect(page.locator(".bars th")).to_have_text([f"action {action}" for action in sorted(ranked[:18])])
+    expect(page.locator(".bars caption")).to_contain_text("the likeliest 18 of 70")
 
 
 def test_thirty_actions_by_thirty_rows_need_no_scrolling(page, opened):

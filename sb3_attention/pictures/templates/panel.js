@@ -97,7 +97,7 @@ class Panel {
     const scale = view.maps && (image ? this.drawOnFrame(view) : this.drawTable(seen, view, step.taken));
     if (scale) drawScale(part("scale"), view.isSame ? data.same.words : view.unit, scale);
     for (const name of ["ramp", "low", "high"]) part(name).style.visibility = view.isSame ? "hidden" : "";
-    const unseen = scale && seen.points ? this.drawOnScene(seen, view, scale) : "";
+    const unseen = scale && seen.points ? this.drawOnScene(screen, seen, view, scale) : "";
     // The value's attention may be of another kind than the actions'.
     if (view.kind) part("method").selectedOptions[0].text = titleOf(view.kind);
     part("sentence").textContent = view.legend?.sentence ?? "";
@@ -123,9 +123,9 @@ class Panel {
   }
 
   // The result speaks of the weight that has no mark.
-  drawOnScene({ points }, { maps, index, kind, signed }, scale) {
+  drawOnScene(screen, { points }, { maps, index, kind, signed }, scale) {
     const weights = rowWeights(maps[index], points.length);
-    drawMarks(this.part("screen"), points, weights, this.agent.rows, scale);
+    drawMarks(this.part("screen"), screen, points, weights, this.agent.rows, scale);
     const unseen = weights.reduce((sum, weight, row) => (points[row] ? sum : sum + weight), 0);
     return kind.by_row && !signed && unseen >= 0.005 ? ` ${fixed(unseen)} lies on objects out of view.` : "";
   }

@@ -7,7 +7,7 @@ function rowWeights(values, count) {
   return range(count).map((row) => values.slice(row * width, (row + 1) * width).reduce((a, b) => (Math.abs(b) > Math.abs(a) ? b : a)));
 }
 
-function drawMarks(canvas, points, weights, names, scale) {
+function drawMarks(canvas, screen, points, weights, names, scale) {
   const [context, side] = [canvas.getContext("2d"), Math.sqrt(canvas.width * canvas.height)];
   // The canvas's pixels in one of the page's.
   const unit = Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
@@ -21,6 +21,16 @@ function drawMarks(canvas, points, weights, names, scale) {
     if (share >= LABELLED) Object.assign(context, { strokeStyle: "black", lineWidth: thickness + 2 * unit }).stroke();
     Object.assign(context, { strokeStyle: `rgb(${scale.colour(weights[row])})`, lineWidth: thickness }).stroke();
   }
+  // No ring hides a neighbour.
+  const windows = new Path2D();
+  for (const { x, y } of marks) {
+    windows.moveTo(x, y);
+    windows.arc(x, y, side * INNER, 0, 2 * Math.PI);
+  }
+  context.save();
+  context.clip(windows);
+  context.drawImage(screen, 0, 0, canvas.width, canvas.height);
+  context.restore();
   Object.assign(context, { font: `${12 * unit}px system-ui, sans-serif`, textBaseline: "middle" });
   for (const { row, x, y, share } of marks.slice(-LABELS).filter((mark) => mark.share >= LABELLED)) {
     const [width, height, radius] = [context.measureText(names[row]).width + 4 * unit, 15 * unit, side * (INNER + THICKEST * share) + 3 * unit];

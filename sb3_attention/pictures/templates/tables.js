@@ -39,7 +39,7 @@ function drawMatrix(table, agent, seen, { title, names, maps, classes }, scale) 
       return;
     }
     // On a narrow screen, this stands in for the columns of numbers.
-    add(label, "small", numbers.flatMap((column, i) => (seen.observation[row][i] === 0 ? [] : `${column}: ${brief(seen.observation[row][i], 2)}`.replaceAll(" ", "\u00a0"))).join(", "));
+    add(label, "small", numbers.flatMap((column, i) => (Math.abs(seen.observation[row][i] ?? 1) < 1e-9 ? [] : `${column}: ${brief(seen.observation[row][i], 2)}`.replaceAll(" ", "\u00a0"))).join(", "));
     numbers.forEach((_, i) => add(line, "td", fixed(seen.observation[row][i]), { className: "number" }));
     maps.forEach((values, i) => {
       const rgb = scale.colour(values[row]);
