@@ -53,9 +53,7 @@ class _RowTask(gym.Env[np.ndarray, np.int64]):
 
     def render(self) -> Any:
         picture = Image.new("RGB", (_SIDE, _SIDE), "white")
-        draw = ImageDraw.Draw(picture)
-        draw.rectangle((0, 0, _SIDE - 1, _SIDE - 1), outline="#bbbbbb", width=2)
-        self._draw(draw)
+        self._draw(ImageDraw.Draw(picture))
         return np.array(picture)
 
     def row_pixels(self) -> np.ndarray:

@@ -103,7 +103,7 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
     drawn = {target: weights.weights_to_draw(each, captured[target]) for target, each in both.items()}
     table = _as_table(probe, drawn[probe.target], options)
     rows = names.row_names(table, options.row_names)
-    kinds = {}
+    kinds: dict[tuple[str, str], MapKind] = {}
     for target, each in both.items():
         for name in available[target]:
             kinds |= {(target, own): kind for own, kind in _kinds(each, name, drawn[target], len(rows)).items()}
@@ -157,10 +157,10 @@ def _count_tokens(drawn: weights.CapturedWeights | None) -> int:
 
 def _as_table(probe: Probe, drawn: weights.CapturedWeights | None, options: Options) -> Probe:
     """For its names: a flat vector has a row for each token that the network cuts from it, unless each number is named."""
-    shape, count = probe.space.shape or (), _count_tokens(drawn)
-    if len(shape) != 1 or not 1 < count < shape[0] or len(options.state_names or ()) == shape[0] or names.row_names(probe):
+    size, count = probe.inputs[0].numel(), _count_tokens(drawn)
+    if probe.inputs.ndim != 2 or not 1 < count < size or len(options.state_names or ()) == size or names.row_names(probe):
         return probe
-    return probe.replace(is_table=True, space=spaces.Box(-np.inf, np.inf, (count, shape[0] // count)))
+    return probe.replace(is_table=True, space=spaces.Box(-np.inf, np.inf, (count, size // count)))
 
 
 def _action_names(env: VecEnv, count: int, options: Options) -> list[str]:

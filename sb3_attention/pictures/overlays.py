@@ -69,7 +69,7 @@ class Scale:
         alpha = opacity * self.strength(values)[..., None]
         # Red is added to the frame. A bright red sprite would hide it, so a colour screen is dimmed.
         kept = 1 - alpha if self.cmap != RED else 0.6 if under.ndim == 3 else 1
-        return (np.atleast_3d(under) * kept + self.colours(values) * alpha).clip(0, 255).round().astype(np.uint8)
+        return (np.atleast_3d(under)[..., :3] * kept + self.colours(values) * alpha).clip(0, 255).round().astype(np.uint8)
 
     def bar(self, title: str, width: int, frame: np.ndarray | None = None, opacity: float = 1) -> canvas.Picture:
         """

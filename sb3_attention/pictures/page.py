@@ -99,7 +99,9 @@ def _explained(panel: Panel, explanation: Explanation, screen: np.ndarray | None
         values = explanation.all_maps[target, method][: None if kind.by_action else 1]
         # A byte will do for colours, but not for printed numbers, or for the small differences between actions' weights.
         levels = 255 if panel.is_image and kind.name != "weights" else 65535
-        maps[f"{target} {method}"] = _packed(values[:, :: values.shape[1] // len(panel.rows)] if kind.by_row else values, levels)
+        maps[f"{target} {method}"] = _packed(
+            values[:, :: values.shape[1] // len(panel.rows)] if kind.by_row else values, levels
+        )
     result: dict[str, Any] = {"preferences": list(map(_number, explanation.preferences)), "maps": maps}
     # Rounded probabilities may tie.
     result |= {"best": int(explanation.preferences.argmax()), "value": _number(explanation.value)}

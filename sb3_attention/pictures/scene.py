@@ -10,9 +10,12 @@ from sb3_attention.pictures.canvas import Picture
 from sb3_attention.pictures.overlays import Scale
 
 # A ring's inner radius and its greatest thickness, as shares of the frame's mean side. The page's script has the same.
-_INNER, _THICKEST = 0.042, 0.03
+_INNER, _THICKEST = 0.05, 0.028
+# With more rows than this, rings shrink.
+_FEW = 16
 # So many of the heaviest objects get a label, if they have this share of the scale.
 _LABELS, _LABELLED = 3, 0.25
+# Where a label may go, in order of preference.
 _SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0)])
 # Pillow draws no smooth edges, so rings are drawn larger.
 _ZOOM = 2
@@ -25,7 +28,7 @@ def row_weights(values: np.ndarray, n_rows: int) -> np.ndarray:
 
 
 def in_view(points: np.ndarray, screen: np.ndarray) -> np.ndarray:
-    return ((points >= 0) & (points <= screen.shape[1::-1])).all(axis=1)
+    return np.asarray(((points >= 0) & (points <= screen.shape[1::-1])).all(axis=1))
 
 
 def marked(
@@ -34,30 +37,39 @@ def marked(
     """:param names: The rows' labels. The default is their weights."""
     zoom = height / screen.shape[0]
     width, is_seen = max(round(screen.shape[1] * zoom), 1), in_view(points, screen)
-    shares, centres, side = np.abs(weights) / scale.high, zoom * points, (width * height) ** 0.5
+    shares, centres, side = np.abs(weights) / scale.high, zoom * points, (width * height * min(_FEW / len(points), 1)) ** 0.5
     inner, radii = side * _INNER, side * (_INNER + _THICKEST * shares) + 1
     rows = [row for row in np.argsort(shares, kind="stable") if is_seen[row]]
     plain = Image.fromarray(screen).convert("RGB").resize((_ZOOM * width, _ZOOM * height), Image.Resampling.BICUBIC)
-    image, windows = plain.copy(), Image.new("1", plain.size)
+    image, windows = plain.copy(), Image.new("L", plain.size)
     for row in rows:
         # An edge sets a heavy ring off from a background of any colour.
         if shares[row] >= _LABELLED:
-            _disc(image, centres[row], radii[row] + 1, "black")
-        _disc(image, centres[row], radii[row], tuple(scale.colours(weights)[row].tolist()))
-        _disc(windows, centres[row], inner, 1)
-    # Last, so that no ring hides a neighbour.
+            _ring(image, centres[row], inner, radii[row] + 1, "black")
+        _ring(image, centres[row], inner, radii[row], tuple(scale.colours(weights[row, None])[0].tolist()))
+        _ring(windows, centres[row], 0, 0.9 * inner, 128)
+    # An object shows through its neighbours' rings.
     image.paste(plain, mask=windows)
+    ImageDraw.Draw(image).rectangle((0, 0, image.width - 1, image.height - 1), None, "grey", _ZOOM)
     parts = list(canvas.pixels(np.asarray(image), width, height).parts)
-    for row in (row for row in rows[-_LABELS:] if shares[row] >= _LABELLED):
+    # The middles and half sides of what a label should not cover.
+    rings, labels = [(centres[row], radii[row]) for row in rows], list[tuple[np.ndarray, np.ndarray]]()
+    for row in (row for row in rows[::-1][:_LABELS] if shares[row] >= _LABELLED):
         words = canvas.text(names[row] if names else tables.brief(weights[row], scale.high), size=15)
         label = canvas.layered(canvas.pixels(np.full((1, 1, 3), 255, np.uint8), words.width + 4, words.height), words)
         half = np.array([label.width, label.height]) / 2
-        # Above the ring or on another side, whichever is first to cover no object and to stay in the frame.
-        places = (centres[row] + _SIDES * (radii[row] + half + 2)).clip(half, (width, height) - half)
-        is_free = (np.abs(places[:, None] - centres[is_seen]) >= half + inner).any(axis=2).all(axis=1)
-        parts += label.at(*(places[is_free.argmax()] - half).astype(int).tolist())
+        beside = (centres[row] + _SIDES * (radii[row] + half + 2)).clip(half, (width, height) - half)
+        if places := [place for place in beside if not _overlaps(place, half, labels)]:
+            place = min(places, key=lambda place: _overlaps(place, half, rings))
+            parts += label.at(*(place - half).astype(int).tolist())
+            labels.append((place, half))
     return Picture(width, height, parts)
 
 
-def _disc(image: Image.Image, centre: np.ndarray, radius: float, ink: str | int | tuple[int, ...]) -> None:
-    ImageDraw.Draw(image).ellipse([*(_ZOOM * (centre - radius)), *(_ZOOM * (centre + radius))], ink)
+def _overlaps(middle: np.ndarray, half: np.ndarray, boxes: Sequence[tuple[np.ndarray, np.ndarray]]) -> int:
+    return sum(bool((np.abs(middle - other) < half + reach).all()) for other, reach in boxes)
+
+
+def _ring(image: Image.Image, centre: np.ndarray, inner: float, outer: float, ink: str | int | tuple[int, ...]) -> None:
+    box = [*(_ZOOM * (centre - outer)), *(_ZOOM * (centre + outer))]
+    ImageDraw.Draw(image).ellipse(box, None if inner else ink, ink, round(_ZOOM * (outer - inner)))

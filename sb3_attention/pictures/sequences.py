@@ -14,7 +14,7 @@ from sb3_attention.pictures import canvas, memory
 from sb3_attention.pictures.render import to_image
 from sb3_attention.pictures.steps import Panel, Step
 from sb3_attention.pictures.style import FigureStyle
-from sb3_attention.pictures.views import compares_actions, draw_panels, is_tiled
+from sb3_attention.pictures.views import compares_actions, draw_panels, is_tiled, panels_to_draw
 
 _GIF = {
     "codec": "gif",
@@ -38,7 +38,7 @@ def write_video(path: Path, panels: Sequence[Panel], steps: Iterable[Step], styl
             frame = to_image(canvas.framed(canvas.column(parts)))
             if writer is None:
                 settings = _GIF if path.suffix.lower() == ".gif" else {"quality": 7}
-                fps = style.fps or panels[0].fps
+                fps = style.fps or min(panel.fps for panel in panels)
                 writer = imageio_ffmpeg.write_frames(str(path.absolute()), frame.size, fps=fps, macro_block_size=1, **settings)
                 stack.callback(writer.close)
                 writer.send(None)
@@ -47,12 +47,12 @@ def write_video(path: Path, panels: Sequence[Panel], steps: Iterable[Step], styl
 
 def strip(panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) -> canvas.Picture:
     """By default the last steps of an image agent, or steps from the whole episode of any other. A memory shows all."""
-    first, memories = panels[0], defaultdict[int, list[np.ndarray]](list)
+    first, memories = next((panel for _, panel in panels_to_draw(panels)), panels[0]), defaultdict[int, list[np.ndarray]](list)
     steps = _noting_memories(panels, steps, memories)
     count, stride = style.frames or _usual_count(first, panels[-1].agent + 1), style.stride or 1
     if style.at is not None:
         shown = _named(steps, style.at)
-    elif first.is_image or style.stride:
+    elif panels[0].is_image or style.stride:
         shown = list(deque(steps, maxlen=(count - 1) * stride + 1))[::-stride][::-1]
     else:
         shown = _spread(steps, count)

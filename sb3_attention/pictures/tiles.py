@@ -16,6 +16,8 @@ from sb3_attention.pictures.style import FigureStyle
 MAX_ACROSS = 6
 # A tile's shortest side and greatest height, and the height of the words and the bar around it.
 _SHORTEST, _HIGHEST, _TRIMMINGS = 130, 480, 110
+# The width that a caption needs. A picture grows taller than a page before its tiles shrink below it.
+_CAPTION = 170
 
 
 def draw_tiles(steps: Sequence[StepMaps], actions: Sequence[int], style: FigureStyle, room: int) -> Picture:
@@ -28,21 +30,11 @@ def draw_tiles(steps: Sequence[StepMaps], actions: Sequence[int], style: FigureS
     # A grid of codes means little without the screen, though that may show another view.
     with_screen = panel.is_grid and steps[0].step.screen is not None
     count = panel.n_frames if panel.per_frame else len(actions)
-    shape = frame.shape[1] / frame.shape[0]
-    across = canvas.even_lines(
-        count or len(steps), min(int(PAGE_WIDTH / (_SHORTEST * max(shape, 1) + GAP)), MAX_ACROSS + with_screen)
-    )
+    aspect = frame.shape[1] / frame.shape[0]
+    most = min(int(PAGE_WIDTH / (_SHORTEST * max(aspect, 1) + GAP)), MAX_ACROSS + with_screen)
+    across = canvas.even_lines(count or len(steps), most)
     down = len(steps) * math.ceil(count / across) if count else math.ceil(len(steps) / across) * (1 + with_screen)
-    widest = (PAGE_WIDTH + GAP) // (across + (with_screen and count > 0)) - GAP
-    # A wide frame may be as large as a square one.
-    height = max(
-        int(
-            min(
-                widest / shape, max(room / down - _TRIMMINGS, 1.3 * _SHORTEST / min(shape, 1)), _HIGHEST / max(shape, 1) ** 0.5
-            )
-        ),
-        1,
-    )
+    height = _tile_height(aspect, across + (with_screen and count > 0), room / down)
     blocks = []
     for step in steps:
         maps = _each_frame(step) if panel.per_frame else step.of_actions(actions)
@@ -50,7 +42,7 @@ def draw_tiles(steps: Sequence[StepMaps], actions: Sequence[int], style: FigureS
         screen = [overlays.shown(step.step.screen, height)] if with_screen and step.step.screen is not None else []
         if count:
             tiles = [
-                canvas.column([canvas.text(own.label, tile.width, size=15), tile], 0)
+                canvas.column([canvas.text(own.label, tile.width, size=15), tile, *_out_of_view(step, own, tile.width)], 0)
                 for own, tile in zip(maps, tiles, strict=True)
             ]
             grid = canvas.row([*screen, _lines(tiles, across)], down=1 if count <= across else 0.5)
@@ -62,6 +54,14 @@ def draw_tiles(steps: Sequence[StepMaps], actions: Sequence[int], style: FigureS
             lines += [canvas.text(f"map for {maps[0].label}", bar.width, size=16), tiles[0]]
             blocks.append(canvas.column([canvas.column(lines, 0), bar, *_out_of_view(step, maps[0], bar.width)], 3))
     return canvas.column(blocks, 2 * GAP) if count else _lines(blocks, across)
+
+
+def _tile_height(aspect: float, across: int, room: float) -> int:
+    """For so many tiles in a line, which with its words may take this ``room``."""
+    by_width = ((PAGE_WIDTH + GAP) // across - GAP) / aspect
+    by_room = max(room - _TRIMMINGS, _CAPTION / min(aspect, 1))
+    # A wide frame may have the area of a square one.
+    return max(int(min(by_width, by_room, _HIGHEST / max(aspect, 1) ** 0.5)), 1)
 
 
 def _lines(pictures: Sequence[Picture], across: int) -> Picture:

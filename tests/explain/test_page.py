@@ -230,8 +230,8 @@ def test_the_scene_has_rings_for_the_chosen_action_and_head_and_the_address_hold
     screen = np.asarray(Image.open(io.BytesIO(base64.b64decode(shown.split(",")[1]))).convert("RGB"))
     for place, share in zip(PLACES[:2], weights[2] / weights.max(), strict=False):
         expected = matplotlib.colormaps["viridis"](share, bytes=True)[:3]
-        np.testing.assert_allclose(around(screen, place, 0.0435 + 0.015 * share), expected, atol=4)
-    assert (around(screen, PLACES[2], 0.043) == GROUND).all() and (around(screen, PLACES[0], 0) == GROUND).all()
+        np.testing.assert_allclose(around(screen, place, 0.0515 + 0.014 * share), expected, atol=4)
+    assert (around(screen, PLACES[2], 0.051) == GROUND).all() and (around(screen, PLACES[0], 0) == GROUND).all()
     press(page, page.locator("#forward"))
     page.reload()
     at_step(page, 1)

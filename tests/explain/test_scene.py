@@ -14,6 +14,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 
 from sb3_attention.explain import record
 from sb3_attention.pictures.canvas import Pixels
+from sb3_attention.pictures.overlays import Scale
+from sb3_attention.pictures.scene import marked
 from tests import equations
 from tests.envs import Noise, floats
 from tests.explain.test_figures import contents, texts
@@ -76,9 +78,9 @@ def test_each_object_gets_a_ring_in_the_colour_of_its_weight(action, head):
     tile = contents(episode, Pixels)[0].colours
     for place, weight in zip(PLACES[:2], weights, strict=False):
         expected = matplotlib.colormaps["viridis"](weight / weights.max(), bytes=True)[:3]
-        np.testing.assert_allclose(around(tile, place, 0.043 + 0.015 * weight / weights.max()), expected, atol=3)
-        assert (around(tile, place, 0) == GROUND).all() and (around(tile, place, 0.09) == GROUND).all()
-    assert (around(tile, PLACES[2], 0.043) == GROUND).all()
+        np.testing.assert_allclose(around(tile, place, 0.051 + 0.014 * weight / weights.max()), expected, atol=3)
+        assert (around(tile, place, 0) == GROUND).all() and (around(tile, place, 0.1) == GROUND).all()
+    assert (around(tile, PLACES[2], 0.051) == GROUND).all()
     assert f"{weights[3:].sum():.2f} lies on objects out of view" in texts(episode)
     np.testing.assert_array_equal(episode["row_pixels"][0], [*PLACES[:2], [np.nan] * 2, PLACES[3], [np.nan] * 2])
 
@@ -95,7 +97,7 @@ def test_other_keys_are_drawn_beside_the_scene_and_a_mask_is_not(tmp_path):
 def test_a_map_over_a_tables_numbers_marks_each_row_by_its_largest():
     episode = record(small_model("ppo", "baseline", floats(2, 3)), Yard(floats(2, 3), PLACES[:2]), 1)
     largest = PLACES[episode["saliency"][0].argmax() // 3]
-    assert around(contents(episode, Pixels)[0].colours, largest, 0.057).tolist() == [253, 231, 36]
+    assert around(contents(episode, Pixels)[0].colours, largest, 0.064).tolist() == [253, 231, 36]
 
 
 def test_a_transformer_over_a_flat_vector_has_a_scene():
@@ -120,9 +122,16 @@ def test_stacked_steps_are_not_taken_for_objects():
         assert ("row_pixels" in record(small_model("ppo", "baseline", env.observation_space), env, 1).arrays) == is_marked
 
 
+def test_in_a_crowd_the_heaviest_ring_is_whole_and_hides_no_neighbour():
+    screen, points = np.full((200, 300, 3), 255, np.uint8), np.array([(100, 100), (116, 100), (100, 116)])
+    screen[95:105, 112:120] = 0
+    tile = marked(screen, points, np.array([1.0, 0, 0]), Scale(0, 1), 200).parts[0].content.colours
+    np.testing.assert_allclose([tile[200, 232], tile[232, 200]], [(126, 115, 18), (254, 243, 146)], atol=2)
+
+
 def test_a_scene_may_be_empty():
     episode = record(small_model("ppo", "baseline", floats(2, 3)), Yard(floats(2, 3), []), 1)
-    assert (contents(episode, Pixels)[0].colours == GROUND).all()
+    assert (contents(episode, Pixels)[0].colours[2:-2, 2:-2] == GROUND).all()
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ const redraw = () => goTo(now);
 
 function togglePlay() {
   if (!timer && now + stride() > last) goTo(0);
-  timer = timer ? clearInterval(timer) : setInterval(() => (now + stride() > last ? togglePlay() : move(1)), 1000 / Math.min(first.fps, 15));
+  timer = timer ? clearInterval(timer) : setInterval(() => (now + stride() > last ? togglePlay() : move(1)), 1000 / Math.min(15, ...data.agents.map((agent) => agent.fps)));
   if (!timer) writeAddress(now, panels);
   $("play").textContent = timer ? "Pause" : "Play";
 }

@@ -1,5 +1,5 @@
 // A table's rows as marks on the screen, as scene.py draws them.
-const [INNER, THICKEST, LABELS, LABELLED] = [0.042, 0.03, 3, 0.25];
+const [INNER, THICKEST, LABELS, LABELLED, FEW] = [0.05, 0.028, 3, 0.25, 16];
 
 // Of a map over a table's numbers, each row's strongest.
 function rowWeights(values, count) {
@@ -8,7 +8,7 @@ function rowWeights(values, count) {
 }
 
 function drawMarks(canvas, screen, points, weights, names, scale) {
-  const [context, side] = [canvas.getContext("2d"), Math.sqrt(canvas.width * canvas.height)];
+  const [context, side] = [canvas.getContext("2d"), Math.sqrt(canvas.width * canvas.height * Math.min(FEW / points.length, 1))];
   // The canvas's pixels in one of the page's.
   const unit = Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
   const marks = points
@@ -21,20 +21,24 @@ function drawMarks(canvas, screen, points, weights, names, scale) {
     if (share >= LABELLED) Object.assign(context, { strokeStyle: "black", lineWidth: thickness + 2 * unit }).stroke();
     Object.assign(context, { strokeStyle: `rgb(${scale.colour(weights[row])})`, lineWidth: thickness }).stroke();
   }
-  // No ring hides a neighbour.
+  // An object shows through its neighbours' rings.
   const windows = new Path2D();
   for (const { x, y } of marks) {
     windows.moveTo(x, y);
-    windows.arc(x, y, side * INNER, 0, 2 * Math.PI);
+    windows.arc(x, y, 0.9 * side * INNER, 0, 2 * Math.PI);
   }
   context.save();
   context.clip(windows);
+  context.globalAlpha = 0.5;
   context.drawImage(screen, 0, 0, canvas.width, canvas.height);
   context.restore();
   Object.assign(context, { font: `${12 * unit}px system-ui, sans-serif`, textBaseline: "middle" });
-  for (const { row, x, y, share } of marks.slice(-LABELS).filter((mark) => mark.share >= LABELLED)) {
+  const labels = [];
+  for (const { row, x, y, share } of marks.slice(-LABELS).reverse().filter((mark) => mark.share >= LABELLED)) {
     const [width, height, radius] = [context.measureText(names[row]).width + 4 * unit, 15 * unit, side * (INNER + THICKEST * share) + 3 * unit];
     const [left, top] = [clamp(x - width / 2, 0, canvas.width - width), y > radius + height ? y - radius - height : y + radius];
+    if (labels.some((other) => Math.abs(other.top - top) < height && left < other.left + other.width && other.left < left + width)) continue;
+    labels.push({ left, top, width });
     Object.assign(context, { fillStyle: "white" }).fillRect(left, top, width, height);
     Object.assign(context, { fillStyle: "black" }).fillText(names[row], left + 2 * unit, top + height / 2);
   }
