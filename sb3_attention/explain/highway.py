@@ -12,7 +12,7 @@ from sb3_attention.explain.environment import innermost
 def simulator_of(env: VecEnv) -> Any:
     """The first environment, if it is highway-env's with a row for each vehicle, and runs in this process. Else ``None``."""
     simulator = innermost(env)[0]
-    return simulator if hasattr(vars(simulator).get("observation_type"), "normalize_obs") else None
+    return simulator if hasattr(getattr(simulator, "observation_type", None), "normalize_obs") else None
 
 
 def action_names(simulator: Any) -> list[str] | None:
