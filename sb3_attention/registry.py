@@ -95,6 +95,8 @@ class QueryOptions:
     n_layers: int | None = option(0, "Layers of self-attention among the tokens, before the queries.", (0, 1))
     ego_row: int | dict | None = option(None, "The index of the agent's own row, which then asks in place of the rows' mean.")
     mask_key: str | dict | None = option(None, "The key of a Dict that holds a number for each row, zero for padding.")
+    ego_key: str | None = option(None, "The key of a Dict that describes the agent itself. It asks, and gives no tokens.")
+    n_rows: int | dict | None = option(None, "Cuts a vector into this many rows, such as the steps of a ``VecFrameStack``.")
 
 
 @dataclass(frozen=True)

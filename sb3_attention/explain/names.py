@@ -8,6 +8,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import attribute, has, id_of, stacked_frames
 from sb3_attention.explain.probe import Probe
+from sb3_attention.pictures.memory import age_name
+from sb3_attention.policies.torsos.kinds import TABLES
+from sb3_attention.policies.torsos.tokens import TokenTorso
 
 _LANDER = ["x", "y", "x velocity", "y velocity", "angle", "angular velocity", "left leg", "right leg"]
 # By the start of the id: inputs, discrete actions, continuous actions. From each environment's documentation.
@@ -41,18 +44,33 @@ def action_names(env: VecEnv, count: int, given: Sequence[str] | None = None) ->
     return list(names) if len(names) == count else [f"action {index}" for index in range(count)]
 
 
-def row_names(probe: Probe, given: Sequence[str] | None = None) -> list[str]:
-    """A name for each row of a table. Any other observation has none."""
-    count = probe.space.shape[0] if probe.is_table else 0
-    return _checked(given, count, "--row-names") if given else [f"row {index}" for index in range(count)]
+def row_names(probe: Probe, given: Sequence[str] | None = None, env: VecEnv | None = None) -> list[str]:
+    """A name for each row of a table, or of a vector that the policy cuts into rows. Steps that ``env`` stacks go by age."""
+    count = _count_rows(probe)
+    if given:
+        return _checked(given, count, "--row-names")
+    # VecFrameStack makes a table's rows longer, and only Gymnasium's stacker adds rows.
+    if env is not None and count == (attribute(env, "stack_size") if probe.is_table else stacked_frames(env)):
+        return [age_name(age) for age in reversed(range(count))]
+    return [f"row {index}" for index in range(count)]
+
+
+def _count_rows(probe: Probe) -> int:
+    if probe.is_table:
+        return probe.space.shape[0]
+    sets = probe.extractor.sets if isinstance(probe.extractor, TokenTorso) else []
+    return next((each.count for each in sets if each.key == probe.key and each.kind in TABLES), 0)
 
 
 def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Sequence[str]) -> tuple[list[str], list[str]]:
     """A name for each input, and for each column if there are ``rows``. Either may be given. An image has none."""
     count = 0 if probe.is_image else spaces.flatdim(probe.space)
+    if rows and isinstance(probe.space, spaces.MultiDiscrete):
+        # A step shows its number, and not its one-hot form.
+        count = len(probe.space)
     width = count // len(rows) if rows else 0
-    own = attribute(env, "column_names") if rows else None
-    options = (given, own, _known(env)[0], [f"input {index}" for index in range(width)])
+    own = [attribute(env, name) for name in ("column_names", "input_names") if rows]
+    options = (given, *own, _known(env)[0], [f"input {index}" for index in range(width)])
     columns = next(list(names) for names in options if names is not None and len(names) == width)
     if given and len(given) != width:
         return _checked(given, count, "--state-names"), columns

@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env.patch_gym import _convert_space
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.loading.models import what_to_install
+from sb3_attention.padding import check_padded
 from sb3_attention.policies.dotted import import_from_current_folder
 from sb3_attention.policies.spaces import parts_of
 from sb3_attention.typed_values import hints_of, read_arguments
@@ -73,8 +74,19 @@ class EnvRecipe:
             return make(**self.env_kwargs)
 
         if wrap and not self.scores_unwrapped:
-            return make_vec_env(lambda: wrap(make_one()), n_envs, seed)
-        return make_vec_env(make_one, n_envs, seed, wrapper_class=wrap)
+            return make_vec_env(lambda: checking_padding(wrap)(make_one()), n_envs, seed)
+        return make_vec_env(make_one, n_envs, seed, wrapper_class=checking_padding(wrap))
+
+
+def checking_padding(wrap: Callable[[gym.Env], gym.Env] | None) -> Callable[[gym.Env], gym.Env]:
+    """The same wrappers, and then a check that is the last chance to name ``PadEntities``: SB3's ``VecEnv`` fails next."""
+
+    def checked(env: gym.Env) -> gym.Env:
+        env = wrap(env) if wrap else env
+        check_padded(env.observation_space)
+        return env
+
+    return checked
 
 
 def _maker(name: str) -> Callable[..., gym.Env]:

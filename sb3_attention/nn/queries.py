@@ -5,6 +5,8 @@ Action queries. For tokens ``t_n`` and each action ``a``::
     w_a     = softmax over present n of q_a . K(t_n) / sqrt(d)        for each head, of width d
     score_a = r_a . tanh(Linear(sum_n w_an V(t_n)))                   QueryLayers, then RowLinear
 
+An ego's embedding takes the place of that second term. As it is no token, it is also added to the sum in the score.
+
 Under a pointer, action n reads token n and no other. All such actions share one query ``q`` and one ``r``::
 
     score_n = r . tanh(Linear(V(t_n) + q))                            PointerLayers
@@ -13,6 +15,7 @@ Axes: B observations of D numbers, N tokens, R queries, W the width, H hidden un
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -82,8 +85,12 @@ class QueryLayers(RowLayers):
         rows = []
         for asker in askers:
             weights = self._weights(asker.queries + question[:, None], tokens, present)
-            rows.append(self.hidden(self._gathered(asker.attend(weights, present[:, None, None]), tokens)))
+            gathered = self._gathered(asker.attend(weights, present[:, None, None]), tokens)
+            rows.append(self.hidden(self._with_ego(gathered, question)))
         return th.cat(rows, dim=1)
+
+    def _with_ego(self, gathered: th.Tensor, question: th.Tensor) -> th.Tensor:
+        return gathered if self.encoder.ego is None else gathered + question[:, None]
 
     def _weights(self, queries: th.Tensor, tokens: th.Tensor, present: th.Tensor) -> th.Tensor:
         """[B, R, heads, N]. They are all zero if no token is present."""
@@ -151,7 +158,7 @@ class PointerLayers(QueryLayers):
         n_layers: int = 0,
     ) -> None:
         super().__init__(sets, 1 + n_others, net_arch, activation_fn, width, n_heads, n_layers)
-        self.start, self.count = sum(each.count for each in sets[:pointed]), sets[pointed].count
+        self.start = sum(each.count for each in sets[:pointed])
         self.choose = nn.Linear(self.latent_dim, n_scores)
         self.others = RowLinear(self.latent_dim, n_scores * n_others) if n_others else None
         if not n_others:
@@ -170,28 +177,36 @@ class PointerLayers(QueryLayers):
         with th.autocast(flat.device.type, th.bfloat16, enabled=self.uses_bf16 and self.training):
             rows, allowed = self._pointed_rows(flat)
         rows = rows.to(flat.dtype)
-        scores = self.choose(rows[:, : self.count]).mT
+        count = allowed.shape[1]
+        scores = self.choose(rows[:, :count]).mT
         if self.others is None:
             # With nothing else to choose, the scores stay: a Q-network needs a value for the empty set.
             return _padding_last(scores, allowed | ~allowed.any(dim=1, keepdim=True))
-        others = self.others(rows[:, self.count :]).unflatten(1, (scores.shape[1], -1))
+        others = self.others(rows[:, count:]).unflatten(1, (scores.shape[1], -1))
         return _padding_last(th.cat([scores, others], dim=2), F.pad(allowed, (0, others.shape[2]), value=True))
 
     def _pointed_rows(self, flat: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         """[B, A, H], and which of the pointed tokens are present."""
         tokens, present, question = self.encoder(flat)
-        queries, allowed = self.queries + question[:, None], present.narrow(1, self.start, self.count)
+        start, count = self._pointed_span()
+        queries, allowed = self.queries + question[:, None], present.narrow(1, start, count)
         others = [] if self.others is None else [self._weights(queries[:, 1:], tokens, present)]
         if self.attend.watched:
             # The N x N weights that say "its own token" are formed only for whatever watches.
-            own = th.eye(tokens.shape[1], dtype=tokens.dtype, device=flat.device).narrow(0, self.start, self.count)
+            own = th.eye(tokens.shape[1], dtype=tokens.dtype, device=flat.device).narrow(0, start, count)
             weights = th.cat([(own * present[:, None])[:, :, None].expand(-1, -1, self.n_heads, -1), *others], dim=1)
             gathered = self._gathered(self.attend(weights, present[:, None, None]), tokens)
-            read = list(gathered.split([self.count, gathered.shape[1] - self.count], dim=1))
+            read = list(gathered.split([count, gathered.shape[1] - count], dim=1))
         else:
-            read = [self.content(tokens.narrow(1, self.start, self.count)) * allowed[..., None]]
+            read = [self.content(tokens.narrow(1, start, count)) * allowed[..., None]]
             read += [self._gathered(weights, tokens) for weights in others]
-        return self.hidden(th.cat([read[0] + queries[:, :1], *read[1:]], dim=1)), allowed
+        rows = [read[0] + queries[:, :1], *(self._with_ego(each, question) for each in read[1:])]
+        return self.hidden(th.cat(rows, dim=1)), allowed
+
+    def _pointed_span(self) -> tuple[int, int]:
+        """Where the pointed tokens start in this pass, and how many they are. ``self.start`` is where they did at first."""
+        pointed = list(itertools.accumulate((each.count for each in self.encoder.sets), initial=0)).index(self.start)
+        return sum(self.encoder.counts[:pointed]), self.encoder.counts[pointed]
 
 
 def _padding_last(scores: th.Tensor, allowed: th.Tensor) -> th.Tensor:

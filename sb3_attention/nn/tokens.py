@@ -3,6 +3,8 @@ From a flat observation to tokens::
 
     t_n = MLP(x_n), with a learned embedding of n's place added inside. Entities have no place.
 
+An ego goes through such an MLP too, but is no token: it only asks.
+
 Axes: B observations of D numbers, N tokens of F numbers each, W the width.
 """
 
@@ -28,6 +30,7 @@ class TokenSet:
     """
     Where the tokens of one kind lie in a flat observation.
 
+    :param kind: One of ``KINDS``, ``"whole"`` for a single token, or ``"ego"``, which comes after all other sets.
     :param shape: ``(N,)``, or the height and width of positions.
     :param size: F.
     :param key: Their key in a Dict observation.
@@ -49,19 +52,20 @@ class TokenSet:
 
 
 class TokenEmbedding(nn.Module):
-    """One set's MLP, and its term in the queries."""
+    """One set's MLP and, if it ``asks``, its term in the queries."""
 
-    def __init__(self, layout: TokenSet, width: int) -> None:
+    def __init__(self, layout: TokenSet, width: int, asks: bool = True) -> None:
         super().__init__()
         self.layout = layout
         # Single inputs have nothing in common, so each has a slope of its own.
         self.slope = nn.Parameter(th.randn(layout.count, width)) if layout.kind == "features" else None
         self.first = nn.Linear(layout.size, width) if self.slope is None else None
-        self.place = None if layout.kind == "entities" else nn.Parameter(PLACE * th.randn(layout.count, width))
+        self.place = None if layout.kind in ("entities", "ego") else nn.Parameter(PLACE * th.randn(layout.count, width))
         self.ego = None if layout.ego_row is None else nn.Parameter(PLACE * th.randn(width))
         self.second = nn.Linear(width, width)
-        # The mean of a map says what is there, but not where.
-        self.ask = nn.Linear(layout.count * layout.size if layout.kind == "positions" else width, width, bias=False)
+        if asks:
+            # The mean of a map says what is there, but not where.
+            self.ask = nn.Linear(layout.count * layout.size if layout.kind == "positions" else width, width, bias=False)
 
     def forward(self, flat: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         """[B, D] -> tokens [B, N, W], and [B, N]: which are no padding."""
@@ -106,13 +110,24 @@ class TokenEncoder(nn.Module):
 
     def __init__(self, sets: Sequence[TokenSet], width: int, n_heads: int, n_layers: int) -> None:
         super().__init__()
-        self.sets = tuple(sets)
-        self.embeddings = nn.ModuleList(TokenEmbedding(each, width) for each in sets)
+        self.sets = tuple(each for each in sets if each.kind != "ego")
+        self.ego = TokenEmbedding(sets[-1], width, asks=False) if sets[-1].kind == "ego" else None
+        self.embeddings = nn.ModuleList(TokenEmbedding(each, width, asks=self.ego is None) for each in self.sets)
         self.layers = nn.ModuleList()
         for _ in range(n_layers):
             layer = nn.TransformerEncoderLayer(width, n_heads, 2 * width, dropout=0.0, batch_first=True, norm_first=True)
             mark(layer.self_attn, AttentionWeights("tokens", per=("head", "token"), parts=self.parts))
             self.layers.append(layer)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # 6bf429a pickled it without an ego.
+        super().__setstate__(state if "ego" in state["_modules"] else {"ego": None} | state)
+
+    @property
+    def counts(self) -> list[int]:
+        """Each set's N. While an exported policy runs, these may differ from those of ``sets``."""
+        embeddings: Any = self.embeddings
+        return [each.layout.count for each in embeddings]
 
     @property
     def parts(self) -> dict[str | None, tuple[int, ...]]:
@@ -129,7 +144,9 @@ class TokenEncoder(nn.Module):
             with sdpa_kernel(SDPBackend.MATH):
                 for layer in self.layers:
                     tokens = layer(tokens, src_key_padding_mask=hidden)
-            each_tokens = tokens.split([each.count for each in self.sets], dim=1)
+            each_tokens = tokens.split(self.counts, dim=1)
+        if self.ego is not None:
+            return tokens, present, self.ego(flat)[0][:, 0]
         embeddings: Any = self.embeddings
         first, *others = (
             embed.question(flat, *own) for embed, *own in zip(embeddings, each_tokens, each_present, strict=True)

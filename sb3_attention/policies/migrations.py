@@ -72,6 +72,15 @@ def as_saved() -> Iterator[None]:
         _AS_SAVED.reset(token)
 
 
+def allows_one_token(space: spaces.Space) -> bool:
+    """
+    Whether a model is from a release that took a single token, and read a stack of Discrete observations as one.
+
+    A file does not name its release, but every kind of file holds the space. So the space keeps the first answer.
+    """
+    return vars(space).setdefault("_allows_one_token", is_loading())
+
+
 def released_layout(space: spaces.Space, normalized_image: bool = False, as_grid: bool = False) -> ImageLayout:
     """The guess by which a saved model without ``channels_first`` reads three axes. It must never change."""
     first, middle, last = space.shape or ()

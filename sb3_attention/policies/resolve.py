@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 import sb3_attention
 from sb3_attention.errors import InputError
+from sb3_attention.padding import check_padded
 from sb3_attention.policies.compatibility import check_options
 from sb3_attention.policies.dotted import import_class
 from sb3_attention.policies.families.base import AttentionPolicy
@@ -54,6 +55,7 @@ def resolve_policy(
     if isinstance(env, str):
         env = gym.make(env)
         env.close()
+    check_padded(env.observation_space)
     space = _as_the_policy_sees(env.observation_space)
     check_options(algorithm, kwargs)
     _check_actions(algorithm, env.action_space)

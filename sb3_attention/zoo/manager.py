@@ -23,6 +23,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.hardware import keep_freed_memory
+from sb3_attention.loading.environment import checking_padding
 from sb3_attention.policies.resolve import merge_kwargs
 from sb3_attention.zoo.patches import masked_evaluation, replaced, run_zoo
 from sb3_attention.zoo.run import Run
@@ -172,6 +173,7 @@ def scratch_env(run: Run, n_envs: int, vec_env: str = "dummy", eval_env: bool = 
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         hyperparams = manager.read_hyperparameters()[0]
-        kwargs, manager.env_wrapper, _, manager.vec_env_wrapper = manager._preprocess_hyperparams(hyperparams)
+        kwargs, wrap, _, manager.vec_env_wrapper = manager._preprocess_hyperparams(hyperparams)
+        manager.env_wrapper = checking_padding(wrap)
         with contextlib.closing(manager.create_envs(n_envs, eval_env, no_log=True)) as env:
             yield env, manager._preprocess_action_noise(kwargs, {}, env)

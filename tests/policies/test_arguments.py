@@ -13,7 +13,7 @@ from tests.envs import floats
 from tests.policies.helpers import algorithm_class
 
 GATE = {"per_action", "gate_over", "gate_activation"}
-QUERIES = {"tokens", "width", "n_heads", "n_layers", "ego_row", "mask_key"}
+QUERIES = {"tokens", "width", "n_heads", "n_layers", "ego_row", "mask_key", "ego_key", "n_rows"}
 ON_POLICY = ("ppo", "a2c", "trpo", "maskable_ppo", "ppo_lstm")
 
 

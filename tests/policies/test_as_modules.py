@@ -51,7 +51,9 @@ def test_every_layers_hooks_fire_and_change_nothing(name, space):
 
 
 TREES = [
-    *((name, pixels(1, 36, 36), {}) for name in ("sadn", "san-asf", "action-queries")),
+    *((name, pixels(1, 36, 36), {}) for name in ("sadn", "san-asf")),
+    ("action-queries", pixels(1, 44, 36), {}),
+    ("action-queries", spaces.Dict(ego=floats(2), cars=floats(2, 3)), dict(ego_key="ego")),
     ("san", spaces.Dict(a=pixels(3, 4, 4), b=floats()), {}),
     ("action-queries", floats(2, 3), dict(pointer=True, tokens="entities")),
 ]

@@ -10,7 +10,9 @@ from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from sb3_attention import ExportablePolicy, export_onnx, load_agent
+from sb3_attention.envs import PadEntities
 from sb3_attention.explain.probe import by_key
+from sb3_attention.policies.trained.outputs import outputs_of
 from sb3_attention.registry import ALGORITHMS
 from tests import equations
 from tests.envs import Noise, batch, floats, pixels
@@ -19,6 +21,14 @@ from tests.policies.test_algorithms import DICT
 
 pytestmark = pytest.mark.slow
 ROWS = spaces.Box(-1, 1, (2, 4))
+
+
+def scene(rows):
+    """An ego before a set, as `PadEntities` gives it."""
+    return PadEntities(Noise(spaces.Dict(ego=floats(2), things=spaces.Sequence(floats(3)))), rows).observation_space
+
+
+SCENE = scene(2)
 # An export takes seconds, so each case covers a family, a network and a kind of observation at once.
 CASES = [
     ("ppo", "san-asf", pixels(), {}),
@@ -27,17 +37,17 @@ CASES = [
     ("a2c", "ssadn", DICT, dict(share_features_extractor=False)),
     ("maskable_ppo", "action-queries", ROWS, dict(tokens="entities", pointer=True, n_layers=1, ego_row=0)),
     ("dqn", "psan", pixels(3, 7, 7), {}),
-    ("qrdqn", "action-queries", ROWS, dict(tokens="entities", pointer=True)),
-    ("sac", "asf", floats(), dict(use_sde=True, precision="bf16")),
-    ("tqc", "action-queries", ROWS, dict(tokens="entities")),
-    ("td3", "baseline", pixels(), {}),
+    ("qrdqn", "action-queries", SCENE, dict(ego_key="ego", pointer=True, n_quantiles=3)),
+    ("sac", "asf", floats(), dict(use_sde=True, precision="bf16", net_arch=[8])),
+    ("tqc", "action-queries", ROWS, dict(tokens="entities", net_arch=[8], n_critics=1)),
+    ("td3", "baseline", pixels(), dict(net_arch=[8])),
 ]
 
 
 @pytest.mark.parametrize("algo, name, space, options", CASES)
 def test_onnxruntime_and_the_compiler_agree_with_torch(algo, name, space, options, tmp_path):
     model = small_model(algo, name, space, **options)
-    equations.scrambled(model.policy, 0.01).float()
+    equations.scrambled(model.policy, 0.1 if space is ROWS or space is SCENE else 0.01).float()
     export_onnx(model, tmp_path / "policy.onnx")
     session, module = onnxruntime.InferenceSession(tmp_path / "policy.onnx"), ExportablePolicy(model)
     th.compiler.reset()
@@ -62,6 +72,33 @@ def test_onnxruntime_and_the_compiler_agree_with_torch(algo, name, space, option
             assert np.array_equal(scores.argmax(axis=1), actions)
         elif isinstance(model.action_space, spaces.Box):
             np.testing.assert_allclose(np.tanh(scores), actions, atol=1e-4)
+    if space is ROWS or space is SCENE:
+        assert_takes_any_number(session, model, lambda env: small_model(algo, name, env=env, **options))
+
+
+def assert_takes_any_number(session, model, build):
+    """Against a policy that is built for that number, with the same weights."""
+    is_scene, is_pointer = model.observation_space is SCENE, model.policy_kwargs.get("pointer")
+    for rows in (0, 1, 7):
+        if rows == 0 and "ego_row" in model.policy_kwargs:
+            continue
+        built = max(rows, 2)
+        space = scene(built) if is_scene else floats(built, 4)
+        other = build(Noise(space, spaces.Discrete(built + 1) if is_pointer else model.action_space)).policy
+        other.load_state_dict(model.policy.state_dict())
+        obs = by_key(batch(space, 3))
+        tables = {key: part for key, part in obs.items() if key != "ego"}
+        for part in tables.values():
+            part[:, rows:] = 0
+        given = obs | {key: part[:, :rows] for key, part in tables.items()}
+        feed = {"obs" if key is None else f"obs_{key}": part for key, part in given.items()}
+        with th.no_grad():
+            scores, value = outputs_of(other.eval()).both(other.obs_to_tensor(obs.get(None, obs))[0])
+        expected = scores[:, [*range(rows), built]] if is_pointer else scores, value
+        th.testing.assert_close([th.tensor(each) for each in session.run(None, feed)], expected, atol=1e-5, rtol=1e-4)
+    if is_scene:
+        with pytest.raises(Exception, match="Reshape"):
+            session.run(None, feed | {"obs_things__mask": np.ones((3, 14), np.float32)})
 
 
 @pytest.mark.skipif(shutil.which("g++") is None, reason="the default compiler needs a C++ toolchain")

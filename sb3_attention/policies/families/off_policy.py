@@ -50,6 +50,10 @@ class FocusedQNetwork(_OneStack, QNetwork):
 class FocusedQuantileNetwork(_OneStack, QuantileNetwork):
     stack_name = "quantile_net"
 
+    def forward(self, obs: PyTorchObs) -> th.Tensor:
+        # SB3's own fixes the number of actions, which in an exported pointer follows the number of entities.
+        return self.quantile_net(self.extract_features(obs, self.features_extractor)).unflatten(1, (self.n_quantiles, -1))
+
 
 class FocusedTD3Actor(_OneStack, td3.Actor):
     stack_name = "mu"

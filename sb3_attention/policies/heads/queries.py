@@ -35,7 +35,8 @@ class ActionQueries(QueryOptions, RowHead):
         return options_of(cls, without="" if has_discrete_actions else "pointer")
 
     def configure(self, policy: Any, kwargs: dict[str, Any]) -> Head:
-        _use_torso(kwargs, TokenTorso, {"tokens": self.tokens, "mask_key": self.mask_key, "ego_row": self.ego_row})
+        options = {name: getattr(self, name) for name in ("tokens", "mask_key", "ego_row", "ego_key", "n_rows")}
+        _use_torso(kwargs, TokenTorso, options)
         if self.pointer and not isinstance(actions := kwargs["action_space"], spaces.Discrete):
             raise InputError(f"A pointer chooses one row, so it needs Discrete actions, not {describe(actions)}.")
         if policy.is_on_policy:
@@ -114,7 +115,7 @@ def _use_torso(kwargs: dict[str, Any], torso: type[TokenTorso], options: dict[st
 
 
 def _pointed(torso: TokenTorso, pointer: bool | str) -> int:
-    keys = [each.key for each in torso.sets]
+    keys = [each.key for each in torso.sets if each.kind != "ego"]
     able = [each.key for each in torso.sets if each.kind in ("entities", "rows")] or keys
     if pointer is True and len(able) == 1:
         return keys.index(able[0])
@@ -136,7 +137,8 @@ class ValueQuery(QueryLayers):
     def forward(self, flat: th.Tensor) -> th.Tensor:
         if not self.sizes[1]:
             return super().forward(flat)[:, 0]
-        flat, actions = flat.split(self.sizes, dim=1)
+        # An exported policy may be given another number of entities.
+        flat, actions = flat.split([flat.shape[1] - self.sizes[1], self.sizes[1]], dim=1)
         return th.cat([super().forward(flat)[:, 0], actions], dim=1)
 
 
@@ -160,6 +162,11 @@ class SharedLayers(MlpExtractor):
         return self.value_net(features, layers=self.policy_net)
 
 
+def pointed_key(policy: Any, torso: TokenTorso) -> str | None:
+    """The key whose rows a pointer chooses."""
+    return torso.sets[_pointed(torso, policy.pointer)].key
+
+
 def for_other_count(policy: Any, env: VecEnv) -> dict[str, spaces.Space]:
     """The spaces with which to load a model for an environment that has another number of entities. Else nothing."""
     torsos = [module for module in policy.modules() if isinstance(module, BaseFeaturesExtractor)]
@@ -171,8 +178,8 @@ def for_other_count(policy: Any, env: VecEnv) -> dict[str, spaces.Space]:
         return {}
     resized = {key: other[key] if key in more else own[key] for key in own}
     actions = policy.action_space
-    if pointer := getattr(policy, "pointer", False):
-        actions = spaces.Discrete(actions.n + more.get(torsos[0].sets[_pointed(torsos[0], pointer)].key, 0))
+    if getattr(policy, "pointer", False):
+        actions = spaces.Discrete(actions.n + more.get(pointed_key(policy, torsos[0]), 0))
     return {
         "observation_space": resized[None] if None in resized else spaces.Dict(list(resized.items())),
         "action_space": actions,

@@ -1,28 +1,40 @@
-"""Which tokens an observation gives, and the two extractors that read them."""
+"""The two extractors that read an observation's tokens."""
 
+import itertools
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.errors import InputError
 from sb3_attention.nn.queries import QueryLayers
-from sb3_attention.nn.tokens import KINDS, TokenSet
+from sb3_attention.nn.tokens import TokenSet
+from sb3_attention.padding import check_padded, padding_masks
 from sb3_attention.policies.compatibility import check_not_normalised
 from sb3_attention.policies.loading import refuse_mismatched_layers
-from sb3_attention.policies.spaces import check_not_misshapen_image, count_axes, describe, parts_of
+from sb3_attention.policies.migrations import allows_one_token
+from sb3_attention.policies.spaces import count_axes, describe, parts_of
 from sb3_attention.policies.torsos.axes import ChannelsFirst, channels_first_by_key
 from sb3_attention.policies.torsos.cnn import GridCNN, TunedCNN
+from sb3_attention.policies.torsos.kinds import (
+    TABLES,
+    MaskKey,
+    NRows,
+    Tokens,
+    by_table,
+    called,
+    choose_kinds,
+    is_discrete_stack,
+    is_whole,
+)
 
-Tokens = str | dict[str, str] | None
-MaskKey = str | dict[str, str] | None
 EgoRow = int | dict[str, int] | None
-_TABLES = ("entities", "rows")
 
 
 class TokenTorso(BaseFeaturesExtractor):
@@ -40,11 +52,15 @@ class TokenTorso(BaseFeaturesExtractor):
         ego_row: EgoRow = None,
         normalized_image: bool = False,
         channels_first: ChannelsFirst = None,
+        ego_key: str | None = None,
+        n_rows: NRows = None,
     ) -> None:
+        check_padded(observation_space)
         parts = parts_of(observation_space)
-        kinds, masks = _kinds(parts, tokens, mask_key)
-        tables = [key for key, kind in kinds.items() if kind in _TABLES]
-        egos = _by_table("ego_row", ego_row, tables)
+        kinds, masks, cuts = choose_kinds(observation_space, tokens, mask_key, ego_key, n_rows)
+        if ego_key is not None and ego_row is not None:
+            raise InputError("ego_key and ego_row both say who asks. Give one of them.")
+        egos = by_table("ego_row", ego_row, kinds)
         stated = channels_first_by_key(observation_space, channels_first)
         readers = {key: _reader(part, kinds.get(key), normalized_image, stated.get(key)) for key, part in parts.items()}
         starts, size = {}, 0
@@ -54,10 +70,12 @@ class TokenTorso(BaseFeaturesExtractor):
         super().__init__(observation_space, size)
         self.sets = []
         for key, kind in kinds.items():
-            shape, numbers = _layout(parts[key], kind, readers[key])
-            _check_table(key, shape[0], parts.get(masks[key]) if key in masks else None, egos.get(key))
-            mask_start = starts[masks[key]] if key in masks else None
+            shape, numbers = _layout(parts[key], kind, readers[key], cuts.get(key))
+            _check_ego_row(shape[0], egos.get(key))
+            mask = masks.get(key)
+            mask_start = None if mask is None else starts[mask] + _mask_offset(observation_space, key, mask, shape[0])
             self.sets.append(TokenSet(kind, shape, numbers, starts[key], key, mask_start, egos.get(key)))
+        _check_several_tokens(observation_space, self.sets)
         self.masks = masks
         # Under SB3's name for a Dict's parts, which is where the tools look for them.
         self.extractors = None if None in parts else nn.ModuleDict({str(key): each for key, each in readers.items()})
@@ -79,10 +97,32 @@ class TokenTorso(BaseFeaturesExtractor):
         reader = self.reader(key)
         return not isinstance(reader, TunedCNN) or all(getattr(each, "stride", (1, 1)) == (1, 1) for each in reader.cnn)
 
+    @property
+    def free_keys(self) -> list[str | None]:
+        """The tables of entities and their masks. No parameter depends on the length of their first axis."""
+        parts = parts_of(self._observation_space)
+        tables = [each.key for each in self.sets if each.kind == "entities" and count_axes(parts[each.key]) == 2]
+        return [*tables, *(self.masks[key] for key in tables if key in self.masks)]
+
+    def sets_for(self, lengths: Mapping[Any, int]) -> dict[str | None, TokenSet]:
+        """``sets`` by key, for an observation in which each of ``free_keys`` has this length."""
+        parts = parts_of(self._observation_space)
+        more = {key: length - parts[key].shape[0] for key, length in lengths.items()}
+        growth = (more.get(key, 0) * math.prod(part.shape[1:]) for key, part in parts.items())
+        shifts = dict(zip(parts, itertools.accumulate(growth, initial=0), strict=False))
+        sets = {}
+        for each in self.sets:
+            shape, mask_start = (lengths[each.key],) if each.key in lengths else each.shape, each.mask_start
+            if mask_start is not None:
+                # A mask lies at the end of its key.
+                mask = self.masks[each.key]
+                mask_start += shifts[mask] + more.get(mask, 0) - more.get(each.key, 0)
+            sets[each.key] = replace(each, shape=shape, start=each.start + shifts[each.key], mask_start=mask_start)
+        return sets
+
     def takes(self, space: spaces.Space) -> bool:
-        """Whether ``space`` is its own, but for the number of entities. No parameter depends on that."""
-        own, other = parts_of(self._observation_space), parts_of(space)
-        free = {key for each in self.sets if each.kind == "entities" for key in (each.key, self.masks.get(each.key, each.key))}
+        """Whether ``space`` is its own, but for the number of entities."""
+        own, other, free = parts_of(self._observation_space), parts_of(space), self.free_keys
         return own.keys() == other.keys() and all(
             (own[key].shape or ())[key in free :] == (other[key].shape or ())[key in free :] for key in own
         )
@@ -109,10 +149,12 @@ class TokenAttention(TokenTorso):
         mask_key: MaskKey = None,
         normalized_image: bool = False,
         channels_first: ChannelsFirst = None,
+        ego_key: str | None = None,
+        n_rows: NRows = None,
     ) -> None:
         if n_queries < 1:
             raise InputError(f"n_queries must be at least 1, not {n_queries}.")
-        super().__init__(observation_space, tokens, mask_key, ego_row, normalized_image, channels_first)
+        super().__init__(observation_space, tokens, mask_key, ego_row, normalized_image, channels_first, ego_key, n_rows)
         self.gather = QueryLayers(self.sets, n_queries, [], nn.Tanh, width, n_heads, n_layers, asker="query")
         self._features_dim = n_queries * width
 
@@ -127,74 +169,40 @@ class _Flat(nn.Flatten):
         return input.reshape(input.shape[0], -1)
 
 
-def _kinds(parts: dict[Any, spaces.Space], tokens: Tokens, mask_key: MaskKey) -> tuple[dict[Any, str], dict[Any, str]]:
-    """The kind of token that each key gives, and each table's mask. A mask gives none."""
-    if None in parts and (isinstance(tokens, Mapping) or mask_key is not None):
-        raise InputError(
-            "mask_key, and tokens by key, are for Dict observations. Without a mask, entities of zeros are padding."
-        )
-    mask_keys = list(mask_key.values()) if isinstance(mask_key, Mapping) else [mask_key] * (mask_key is not None)
-    for key in (*mask_keys, *(tokens if isinstance(tokens, Mapping) else ())):
-        if key not in parts:
-            raise InputError(f"The observation has no key {key!r}.{did_you_mean(str(key), parts)} It has: {', '.join(parts)}.")
-    read = {key: part for key, part in parts.items() if key not in mask_keys}
-    if isinstance(tokens, Mapping):
-        chosen = dict(tokens)
-    elif tokens is None:
-        chosen = {}
-    else:
-        # One word for a Dict goes to the keys that it can describe. If there are none, the first is refused below.
-        able = [
-            key for key, part in read.items() if _can_give(part, tokens) and (tokens != "positions" or count_axes(part) == 3)
-        ]
-        chosen = dict.fromkeys(able or list(read)[:1], tokens)
-    for key, kind in chosen.items():
-        if kind not in KINDS:
-            raise InputError(f"Unknown tokens {kind!r}.{did_you_mean(str(kind), KINDS)} The kinds are: {', '.join(KINDS)}.")
-        if key not in read:
-            raise InputError(f"{key!r} is a mask, which gives no tokens. Leave it out of tokens.")
-        if not _can_give(read[key], kind):
-            needs = {"features": "a Box", "positions": "an image or a grid"}.get(kind, "two axes, [rows, numbers]")
-            raise InputError(f"tokens={kind!r} needs {needs}, but {_called(key)} is {describe(read[key])}.")
-    kinds = {key: chosen.get(key) or _default_kind(key, part) for key, part in read.items()}
-    return kinds, _by_table("mask_key", mask_key, [key for key, kind in kinds.items() if kind in _TABLES])
-
-
-def _can_give(space: spaces.Space, kind: Any) -> bool:
-    return count_axes(space) > 0 if kind == "features" else count_axes(space) in ((2, 3) if kind == "positions" else (2,))
-
-
-def _default_kind(key: str | None, space: spaces.Space) -> str:
-    check_not_misshapen_image(space)
-    if count_axes(space) > 3:
-        raise InputError(
-            f"No kind of token suits {_called(key)}, {describe(space)}. Reshape it to [rows, numbers] or an image."
-        )
-    return ("whole", "features", "rows", "positions")[count_axes(space)]
-
-
-def _called(key: str | None) -> str:
-    return "the observation" if key is None else f"the key {key!r}"
-
-
-def _by_table(argument: str, value: Any, tables: list[Any]) -> dict[Any, Any]:
-    """An argument that is given for the only table of rows, or for several by key."""
-    if value is None:
-        return {}
-    if not isinstance(value, Mapping) and len(tables) > 1:
-        raise InputError(f"Say which key {argument} is for, as in {argument}={{{tables[0]!r}: {value!r}}}.")
-    given = dict(value) if isinstance(value, Mapping) else dict.fromkeys(tables, value)
-    if not given or given.keys() - set(tables):
-        raise InputError(f"{argument} is for tokens that are 'entities' or 'rows', which need two axes.")
-    return given
-
-
-def _check_table(key: str | None, count: int, mask: spaces.Space | None, ego_row: Any) -> None:
-    if mask is not None and (not count_axes(mask) or mask.shape not in ((count,), (count, 1))):
+def _mask_offset(space: spaces.Space, key: str, mask_key: str, count: int) -> int:
+    """Where in its key a table's mask begins. ``VecFrameStack`` joins those of ``PadEntities``, and the latest counts."""
+    mask = parts_of(space)[mask_key]
+    if padding_masks(space).get(key) == mask_key and count_axes(mask) == 1 and mask.shape[0] % count == 0:
+        return mask.shape[0] - count
+    if not count_axes(mask) or mask.shape not in ((count,), (count, 1)):
         raise InputError(f"The mask needs a number for each of the {count} rows of {key!r}, but it is {describe(mask)}.")
-    is_index = isinstance(ego_row, int | np.integer) and not isinstance(ego_row, bool)
-    if ego_row is not None and not (is_index and -count <= ego_row < count):
+    return 0
+
+
+def _check_ego_row(count: int, ego_row: Any) -> None:
+    if ego_row is not None and not (is_whole(ego_row) and -count <= ego_row < count):
         raise InputError(f"ego_row is the index of one of the {count} rows, such as 0 or -1, and not {ego_row!r}.")
+
+
+def _check_several_tokens(space: spaces.Space, sets: list[TokenSet]) -> None:
+    only, *others = (each for each in sets if each.kind != "ego")
+    if others or only.count > 1 or allows_one_token(space):
+        return
+    part = parts_of(space)[only.key]
+    if only.kind == "positions":
+        fix = "Make the image larger, since a side under 44 pixels gives one position."
+    elif is_discrete_stack(part):
+        fix = "Pass tokens='rows', which makes each of its entries a token."
+    elif only.kind in TABLES and only.size > 1:
+        fix = "Give it more rows, or pass tokens='features', which makes each number a token."
+    elif isinstance(part, spaces.MultiDiscrete):
+        fix = "Gymnasium's FlattenObservation makes each of its one-hot numbers a token."
+    else:
+        fix = "Stack its latest steps, as with Gymnasium's FrameStackObservation(env, 8), which makes each step a token."
+    raise InputError(
+        f"The observation gives a single token, so there is nothing to attend to: {called(only.key)} is {describe(part)}. "
+        f"{fix} Or use another policy, such as 'baseline'."
+    )
 
 
 def _reader(space: spaces.Space, kind: str | None, normalized_image: bool, channels_first: bool | None) -> nn.Module:
@@ -203,10 +211,10 @@ def _reader(space: spaces.Space, kind: str | None, normalized_image: bool, chann
     return (GridCNN if count_axes(space) == 2 else TunedCNN)(space, None, normalized_image, channels_first)
 
 
-def _layout(space: spaces.Space, kind: str, reader: nn.Module) -> tuple[tuple[int, ...], int]:
+def _layout(space: spaces.Space, kind: str, reader: nn.Module, n_rows: int | None) -> tuple[tuple[int, ...], int]:
     """The tokens' shape, and the numbers in each."""
     if isinstance(reader, TunedCNN):
         return reader.map_shape[1:], reader.map_shape[0]
-    size = get_flattened_obs_dim(space)
-    count = {"whole": 1, "features": size}.get(kind) or (space.shape or ())[0]
+    size = int(get_flattened_obs_dim(space))
+    count = {"whole": 1, "ego": 1, "features": size}.get(kind) or n_rows or (space.shape or ())[0]
     return (count,), size // count

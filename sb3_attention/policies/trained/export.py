@@ -16,6 +16,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
 from sb3_attention.nn.foreign import unfused_transformers
 from sb3_attention.policies.normalisation import statistics_of, was_normalised
+from sb3_attention.policies.trained.any_count import AnyCount
 from sb3_attention.policies.trained.outputs import RecurrentOutputs, evaluating, outputs_of, policy_of, scored_space
 
 
@@ -25,6 +26,9 @@ class ExportablePolicy(nn.Module):
 
     Scores are logits, Q-values, or the means of continuous actions before squashing or clipping. Observations
     are those of the model's ``observation_space``, so images have their channels first.
+
+    A table of entities may have any number of rows, and a pointer's scores follow that. The policy is fitted to the
+    number during the call, so threads must not share it.
 
     A recurrent policy also takes a ``state`` [B, ``state_size``], which is zero at an episode's start, and gives the next
     one as its last output.
@@ -44,6 +48,7 @@ class ExportablePolicy(nn.Module):
         self.state_size = math.prod(self.heads.state_shape) if isinstance(self.heads, RecurrentOutputs) else 0
         parts = _parts(self.policy.observation_space)
         self.image_shapes = {key: part.shape for key, part in parts.items() if len(part.shape) == 3}
+        self.any_count = AnyCount(self.policy, self.heads.actor_extractor)
         normalisers = _normalisers(model, normalize, parts)
         self.normalised, self.normalisers = list(normalisers), nn.ModuleList(normalisers.values())
         self.action = _Action(self.policy) if action else None
@@ -65,25 +70,31 @@ class ExportablePolicy(nn.Module):
                 raise InputError(f"The policy takes a batch of observations of shape {shape}, not {found}.")
         for key, normalise in zip(self.normalised, self.normalisers, strict=True):
             parts[key] = normalise(parts[key])
-        obs = parts if isinstance(obs, dict) else parts[""]
-        scores, value, *after = self.heads.both(obs) if state is None else self.heads.step(obs, state)  # type: ignore[attr-defined]
+        with self.any_count.fitted(parts) as padded:
+            obs = padded if isinstance(obs, dict) else padded[""]
+            scores, value, *after = self.heads.both(obs) if state is None else self.heads.step(obs, state)  # type: ignore[attr-defined]
+        scores = self.any_count.without_spare(scores, parts)
         return scores, value, *([] if self.action is None else [self.action(scores)]), *after
 
 
 def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = None, action: bool | None = None) -> None:
     """
-    Write :class:`ExportablePolicy` as one ONNX file that takes any batch size. It needs the ``onnx`` extra.
+    Write :class:`ExportablePolicy` as one ONNX file that takes any batch size and any number of entities.
 
-    The input is ``obs``, or ``obs_KEY`` for each key of a Dict. The outputs are ``scores``, ``value`` and, on
-    request, ``action``. A recurrent policy has the further input ``state``, and the last output ``next_state``.
-    The model is left as it was.
+    It needs the ``onnx`` extra. The input is ``obs``, or ``obs_KEY`` for each key of a Dict. The outputs are
+    ``scores``, ``value`` and, on request, ``action``. A recurrent policy has the further input ``state``, and the last
+    output ``next_state``. The model is left as it was.
     """
     with evaluating(policy_of(model)), unfused_transformers(), th.no_grad(), atomic(Path(path)) as partial:
         module = ExportablePolicy(model, normalize, action)
-        space, batch = module.policy.observation_space, {0: th.export.Dim("batch")}
+        space, batch = module.policy.observation_space, {0: "batch"}
         parts, device = _parts(space), module.policy.device
-        # torch would take a batch of one for a constant.
+        # torch would take a batch of one for a constant, and likewise a single row.
         example = {key: th.as_tensor(np.zeros((2, *part.shape), part.dtype), device=device) for key, part in parts.items()}
+        axes = dict.fromkeys(parts, batch)
+        for key in module.any_count.keys:
+            example[key] = example[key].repeat_interleave(2, dim=1)
+            axes[key] = batch | {1: f"{key}_rows" if key else "rows"}
         is_dict = isinstance(space, spaces.Dict)
         state = {"state": th.zeros(2, module.state_size, device=device)} if module.state_size else {}
         th.onnx.export(
@@ -93,7 +104,7 @@ def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = 
             kwargs={"obs": example if is_dict else example[""], **state},
             input_names=[*(f"obs_{key}" if is_dict else "obs" for key in parts), *state],
             output_names=["scores", "value", *["action"] * bool(action), *["next_state"] * bool(state)],
-            dynamic_shapes={"obs": dict.fromkeys(parts, batch) if is_dict else batch, **dict.fromkeys(state, batch)},
+            dynamic_shapes={"obs": axes if is_dict else axes[""], **dict.fromkeys(state, batch)},
             dynamo=True,
             external_data=False,
             verbose=False,
@@ -150,12 +161,13 @@ class _Action(nn.Module):
         self.shape, self.squash = (-1, *policy.action_space.shape), policy.squash_output
         self.is_box = isinstance(space, spaces.Box)
         self.choices = space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else None
-        if isinstance(space, spaces.Discrete):
-            self.choices = [int(space.n)]
+        self.is_discrete = isinstance(space, spaces.Discrete)
         if isinstance(space, spaces.Box):
             self.low, self.high = (nn.Buffer(th.tensor(bound, dtype=th.float32)) for bound in (space.low, space.high))
 
     def forward(self, scores: th.Tensor) -> th.Tensor:
+        if self.is_discrete:
+            return scores.argmax(dim=1)
         if self.choices:
             return th.stack([group.argmax(dim=1) for group in scores.split(self.choices, dim=1)], dim=1).reshape(self.shape)
         if not self.is_box:
