@@ -9,6 +9,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import attribute, has, id_of, stacked_frames
 from sb3_attention.explain.probe import Probe
 from sb3_attention.pictures.memory import age_name
+from sb3_attention.policies.spaces import count_axes, parts_of
 from sb3_attention.policies.torsos.kinds import TABLES
 from sb3_attention.policies.torsos.tokens import TokenTorso
 
@@ -49,10 +50,15 @@ def row_names(probe: Probe, given: Sequence[str] | None = None, env: VecEnv | No
     count = _count_rows(probe)
     if given:
         return _checked(given, count, "--row-names")
-    # VecFrameStack makes a table's rows longer, and only Gymnasium's stacker adds rows.
-    if env is not None and count == (attribute(env, "stack_size") if probe.is_table else stacked_frames(env)):
+    if env is not None and count == _steps_along_first_axis(env, probe.key):
         return [age_name(age) for age in reversed(range(count))]
     return [f"row {index}" for index in range(count)]
+
+
+def _steps_along_first_axis(env: VecEnv, key: str | None) -> int | None:
+    # VecFrameStack makes a table's rows longer, and only Gymnasium's stacker adds rows.
+    is_table = count_axes(parts_of(env.observation_space)[key]) == 2
+    return attribute(env, "stack_size") if is_table else stacked_frames(env)
 
 
 def _count_rows(probe: Probe) -> int:

@@ -74,9 +74,9 @@ def test_a_hook_on_any_one_module_fires(name, space, options):
 @pytest.mark.parametrize("algo, part", [("dqn", "q_net"), ("qrdqn", "quantile_net"), ("sac", "actor"), ("td3", "actor")])
 @pytest.mark.parametrize("name", ["san-asf", "action-queries"])
 def test_every_module_of_an_off_policy_network_runs(algo, part, name):
-    network, fired = getattr(small_model(algo, name, pixels(1, 36, 36), net_arch=[4]).policy, part), set()
+    network, fired = getattr(small_model(algo, name, pixels(1, 44, 36), net_arch=[4]).policy, part), set()
     with nn.modules.module.register_module_forward_hook(lambda module, *_: fired.add(module)):
-        network(th.as_tensor(batch(pixels(1, 36, 36))))
+        network(th.as_tensor(batch(pixels(1, 44, 36))))
     assert all(isinstance(module, nn.ModuleDict | nn.ModuleList) for module in set(network.modules()) - fired)
 
 

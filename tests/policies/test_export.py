@@ -1,3 +1,4 @@
+import functools
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch as th
 from gymnasium import spaces
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from sb3_attention import ExportablePolicy, export_onnx, load_agent
 from sb3_attention.envs import PadEntities
@@ -32,16 +34,24 @@ SCENE = scene(2)
 # An export takes seconds, so each case covers a family, a network and a kind of observation at once.
 CASES = [
     ("ppo", "san-asf", pixels(), {}),
-    ("ppo", "state-attention", spaces.Discrete(4), dict(actions="MultiDiscrete")),
+    ("ppo", "state-attention", spaces.Discrete(4), dict(actions="MultiDiscrete", net_arch=[8])),
     ("ppo", "action-queries", DICT, {}),
     ("a2c", "ssadn", DICT, dict(share_features_extractor=False)),
     ("maskable_ppo", "action-queries", ROWS, dict(tokens="entities", pointer=True, n_layers=1, ego_row=0)),
     ("dqn", "psan", pixels(3, 7, 7), {}),
-    ("qrdqn", "action-queries", SCENE, dict(ego_key="ego", pointer=True, n_quantiles=3)),
+    ("qrdqn", "action-queries", SCENE, dict(ego_key="ego", pointer=True, n_quantiles=3, net_arch=[8])),
     ("sac", "asf", floats(), dict(use_sde=True, precision="bf16", net_arch=[8])),
     ("tqc", "action-queries", ROWS, dict(tokens="entities", net_arch=[8], n_critics=1)),
     ("td3", "baseline", pixels(), dict(net_arch=[8])),
 ]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_table_of_operators():
+    """torch builds the same table for each export, which takes over half a second."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ONNXRegistry, "from_torchlib", staticmethod(functools.cache(ONNXRegistry.from_torchlib)))
+        yield
 
 
 @pytest.mark.parametrize("algo, name, space, options", CASES)
@@ -128,7 +138,7 @@ def test_frames_with_their_channels_last_are_refused():
     ],
 )
 def test_a_recurrent_policy_takes_its_state_and_gives_the_next(name, space, options, tmp_path):
-    policy = equations.scrambled(small_model("ppo_lstm", name, space, **options).policy, 0.05).float()
+    policy = equations.scrambled(small_model("ppo_lstm", name, space, net_arch=[8], **options).policy, 0.05).float()
     export_onnx(policy, tmp_path / "a.onnx", action=True)
     session, (layers, _, width) = onnxruntime.InferenceSession(tmp_path / "a.onnx"), policy.lstm_hidden_state_shape
     assert [each.name for each in session.get_outputs()] == ["scores", "value", "action", "next_state"]

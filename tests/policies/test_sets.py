@@ -161,6 +161,7 @@ def test_an_ego_equals_the_equations(pointer):
     th.testing.assert_close(policy.action_net(layers(flat))[0], th.stack(written), rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_an_exportable_policy_takes_other_numbers_in_each_table():
     def built(first, second):
         space = spaces.Dict(a=spaces.Sequence(floats(3)), b=spaces.Sequence(floats(2)), ego=floats(2), speed=floats(2))
@@ -174,6 +175,8 @@ def test_an_exportable_policy_takes_other_numbers_in_each_table():
     before = all_outputs(trained, own)
     th.testing.assert_close(th.cat(ExportablePolicy(trained)(obs), dim=1), all_outputs(other, obs))
     assert th.equal(all_outputs(trained, own), before)
+    traced = th.jit.trace(ExportablePolicy(trained), (own,), check_trace=False)
+    th.testing.assert_close(th.cat(traced(obs), dim=1), all_outputs(other, obs))
 
 
 def test_a_flat_stack_is_read_and_labelled_as_gymnasiums_is():

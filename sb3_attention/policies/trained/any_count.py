@@ -44,7 +44,7 @@ class AnyCount:
         padded = dict(parts)
         for key, spare in self.spares.items():
             table = parts[key or ""]
-            padded[key or ""] = F.pad(table, (0, 0, 0, spare))
+            padded[key or ""] = F.pad(table.float(), (0, 0, 0, spare))
             if key in self.frames:
                 # This fails on a mask of another length than its table, which would be misread.
                 mask = parts[self.torso.masks[key]].reshape(table.shape[0], self.frames[key], table.shape[1])
