@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch as th
-from torch import nn
 from torch.nn import functional as F
 
 from sb3_attention.nn.tokens import TokenEmbedding
@@ -23,8 +22,8 @@ class AnyCount:
     :ivar keys: Those whose length is free.
     """
 
-    def __init__(self, policy: Any, torso: nn.Module) -> None:
-        self.torso: Any = torso
+    def __init__(self, policy: Any, torso: Any) -> None:
+        self.torso = torso
         self.free_keys = torso.free_keys if isinstance(torso, TokenTorso) else []
         self.keys = [key or "" for key in self.free_keys]
         self.embeddings = [each for each in policy.modules() if self.keys and isinstance(each, TokenEmbedding)]
