@@ -66,8 +66,9 @@ class AttentionCallback(BaseCallback):
             values = maps.sized_maps(first, method, targets.choose(first))[0].cpu().numpy()
             frame = maps.grey_frames(first, stacked_frames(self.training_env))[-1]
             scale, unit = Scale.of(values), LEGENDS["weights" if method == "attention" else method].unit
-            tile = overlay(frame, values, scale, FigureStyle().opacity_for(probe.is_grid), TILE, smooth=not probe.is_grid)
-            self._record_picture(method, canvas.column([tile, scale.bar(unit, tile.width)]))
+            opacity = FigureStyle().opacity_for(probe.is_grid)
+            tile = overlay(frame, values, scale, opacity, TILE, smooth=not probe.is_grid)
+            self._record_picture(method, canvas.column([tile, scale.bar(unit, tile.width, frame, opacity)]))
 
     def _record_picture(self, name: str, picture: canvas.Picture) -> None:
         self.logger.record(f"attention/{name}", Image(np.array(to_image(picture)), "HWC"), exclude=_TEXT_FORMATS)

@@ -15,10 +15,15 @@ def simulator_of(env: VecEnv) -> Any:
     return simulator if hasattr(getattr(simulator, "observation_type", None), "normalize_obs") else None
 
 
-def action_names(simulator: Any) -> list[str] | None:
+def action_names(env: VecEnv) -> list[str] | None:
     """Of its meta-actions, which differ between roads."""
-    actions = getattr(simulator.action_type, "actions", None)
+    actions = getattr(getattr(simulator_of(env), "action_type", None), "actions", None)
     return [name.lower().replace("_", " ") for name in actions.values()] if isinstance(actions, dict) else None
+
+
+def column_names(env: VecEnv) -> list[str] | None:
+    simulator = simulator_of(env)
+    return None if simulator is None else simulator.observation_type.features
 
 
 def vehicle_pixels(simulator: Any, table: np.ndarray) -> np.ndarray | None:

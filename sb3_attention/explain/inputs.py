@@ -14,6 +14,7 @@ from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.names import input_names, row_names
 from sb3_attention.explain.play import Player
 from sb3_attention.explain.probe import Probe, by_key
+from sb3_attention.padding import padding_masks
 from sb3_attention.policies.normalisation import layers_of
 from sb3_attention.policies.spaces import parts_of
 from sb3_attention.policies.torsos.tokens import TokenTorso
@@ -151,7 +152,7 @@ def _masks(policy: Any) -> dict[str | None, str]:
         for mask in ("mask", f"{key}_mask")
         if len(shape) == 2 and mask != key and shapes.get(mask) in (shape[:1], [shape[0], 1])
     }
-    named |= {key: f"{key}__mask" for key in shapes if f"{key}__mask" in shapes}
+    named |= padding_masks(policy.observation_space)
     return named | {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}
 
 

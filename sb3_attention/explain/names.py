@@ -6,6 +6,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
+from sb3_attention.explain import highway
 from sb3_attention.explain.environment import attribute, has, id_of, stacked_frames
 from sb3_attention.explain.probe import Probe
 from sb3_attention.pictures.memory import age_name
@@ -40,6 +41,8 @@ def action_names(env: VecEnv, count: int, given: Sequence[str] | None = None) ->
         return _checked(given, count, "--action-names")
     if has(env, "get_action_meanings"):
         names = env.env_method("get_action_meanings", indices=0)[0]
+    elif own := highway.action_names(env):
+        names = own
     else:
         names = _known(env)[2 if isinstance(env.action_space, spaces.Box) else 1]
     return list(names) if len(names) == count else [f"action {index}" for index in range(count)]
@@ -76,7 +79,7 @@ def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Se
         count = len(probe.space)
     width = count // len(rows) if rows else 0
     own = [attribute(env, name) for name in ("column_names", "input_names") if rows]
-    options = (given, *own, _known(env)[0], [f"input {index}" for index in range(width)])
+    options = (given, *own, highway.column_names(env), _known(env)[0], [f"input {index}" for index in range(width)])
     columns = next(list(names) for names in options if names is not None and len(names) == width)
     if given and len(given) != width:
         return _checked(given, count, "--state-names"), columns

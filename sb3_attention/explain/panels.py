@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain import highway, maps, memory, names, weights
+from sb3_attention.explain import maps, memory, names, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.play import Player
 from sb3_attention.explain.probe import Probe, likely_keys
@@ -102,7 +101,7 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
         both[probe.target] = probe
     drawn = {target: weights.weights_to_draw(each, captured[target]) for target, each in both.items()}
     table = _as_table(probe, drawn[probe.target], options)
-    rows = names.row_names(table, options.row_names)
+    rows = names.row_names(table, options.row_names, env)
     kinds: dict[tuple[str, str], MapKind] = {}
     for target, each in both.items():
         for name in available[target]:
@@ -117,8 +116,9 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
     if options.colour and probe.is_image and not fits_screen:
         reason = "gives no screen" if screen is None else "has a screen that shows another view than the observation"
         warnings.warn(f"The maps are drawn on the observation, not in colour: the environment {reason}.", stacklevel=2)
-    actions, is_discrete = _action_names(env, both["action"].n_outputs, options), isinstance(probe.actions, spaces.Discrete)
-    inputs, columns = names.input_names(env, table, options.state_names or _column_names(env, probe, rows), rows)
+    actions = names.action_names(env, both["action"].n_outputs, options.action_names)
+    is_discrete = isinstance(probe.actions, spaces.Discrete)
+    inputs, columns = names.input_names(env, table, options.state_names, rows)
     # Blurring each patch of each step takes ten times as long as all else.
     kinds = {key: kind for key, kind in kinds.items() if kind.name != "blur" or method == "perturbation"}
     return Panel(
@@ -161,18 +161,6 @@ def _as_table(probe: Probe, drawn: weights.CapturedWeights | None, options: Opti
     if probe.inputs.ndim != 2 or not 1 < count < size or len(options.state_names or ()) == size or names.row_names(probe):
         return probe
     return probe.replace(is_table=True, space=spaces.Box(-np.inf, np.inf, (count, size // count)))
-
-
-def _action_names(env: VecEnv, count: int, options: Options) -> list[str]:
-    simulator = highway.simulator_of(env)
-    own = None if simulator is None else highway.action_names(simulator)
-    return names.action_names(env, count, options.action_names or (own if own and len(own) == count else None))
-
-
-def _column_names(env: VecEnv, probe: Probe, rows: Sequence[str]) -> list[str] | None:
-    simulator = highway.simulator_of(env)
-    features = [] if simulator is None else simulator.observation_type.features
-    return features if len(features) * len(rows) == probe.inputs[0].numel() else None
 
 
 def _kinds(probe: Probe, method: str, drawn: weights.CapturedWeights | None, n_rows: int) -> dict[str, MapKind]:

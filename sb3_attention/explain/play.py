@@ -25,6 +25,7 @@ from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import attribute, frozen_statistics, has, shares_with
 from sb3_attention.explain.probe import PolicyInput, by_key
+from sb3_attention.padding import check_padded
 from sb3_attention.policies.normalisation import has_statistics, is_wrapped, layers_of, refuse_normalised, was_normalised
 from sb3_attention.policies.spaces import check_fit
 from sb3_attention.policies.torsos.tokens import TokenTorso
@@ -40,6 +41,7 @@ def wrap_as_trained(model: Any, env: Any) -> VecEnv:
     """The environment as the model's own was wrapped. It is refused if it does not fit."""
     if not isinstance(env, gym.Env | VecEnv):
         raise InputError(f"Expected a Gymnasium environment or a VecEnv, not a {type(env).__name__}. See gymnasium.make.")
+    check_padded(env.observation_space)
     wrapped = BaseAlgorithm._wrap_env(env if isinstance(env, VecEnv) else DummyVecEnv([lambda: env]))
     policy = policy_of(model)
     torsos = [each for each in policy.modules() if isinstance(each, TokenTorso)]
@@ -127,6 +129,7 @@ class Player:
             with th.no_grad():
                 self.state = self.policy(self.policy.obs_to_tensor(self.obs)[0], self.state, starts, True)[3]
         self.obs, rewards, self.starts, infos = self.env.step(actions)
+        self.infos = infos
         self.returns += rewards
         ended = {
             index: float(info["episode"]["r"]) for index, info in enumerate(infos) if self._is_monitored and "episode" in info

@@ -13,6 +13,7 @@ from sb3_attention.explain import highway
 from sb3_attention.explain.environment import attribute, has, stacked_frames
 from sb3_attention.explain.play import Player
 from sb3_attention.explain.probe import by_key
+from sb3_attention.padding import padding_masks
 from sb3_attention.pictures.steps import Panel
 from sb3_attention.policies.normalisation import layers_of
 from sb3_attention.policies.spaces import parts_of
@@ -21,7 +22,8 @@ from sb3_attention.policies.torsos.tokens import TokenTorso
 
 def mask_keys(policy: Any) -> set[str]:
     """The keys of a Dict that only say which of a table's rows are present."""
-    return {key for module in policy.modules() if isinstance(module, TokenTorso) for key in module.masks.values()}
+    own = {key for module in policy.modules() if isinstance(module, TokenTorso) for key in module.masks.values()}
+    return own | set(padding_masks(policy.observation_space).values())
 
 
 def with_scene(panel: Panel, player: Player) -> Panel:

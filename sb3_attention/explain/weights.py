@@ -276,6 +276,8 @@ def attention_map(probe: Probe, choices: th.Tensor, weights: CapturedWeights | N
     # A token's weight goes to each of its inputs.
     if weights.owners is not None:
         return F.pad(maps, (0, 1))[:, :, weights.owners.to(maps.device)]
+    if isinstance(probe.space, spaces.MultiDiscrete) and maps.shape[2] == len(probe.space):
+        return maps
     return maps.repeat_interleave(spaces.flatdim(probe.space) // maps.shape[2], dim=2)
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import id_of
@@ -15,17 +14,6 @@ from sb3_attention.explain.play import playing
 from sb3_attention.files import write_text
 from sb3_attention.loading.agent import locate
 from sb3_attention.runs.folder import EVALUATION
-
-
-class _LatestInfos(VecEnvWrapper):
-    """Keeps the infos of the latest step."""
-
-    def reset(self) -> VecEnvObs:
-        return self.venv.reset()
-
-    def step_wait(self) -> VecEnvStepReturn:
-        obs, rewards, dones, self.infos = self.venv.step_wait()
-        return obs, rewards, dones, self.infos
 
 
 def evaluate(
@@ -40,13 +28,13 @@ def evaluate(
     """The protocol of the zoo's ``benchmark``: one environment, a number of steps, and every episode that finishes."""
     returns: list[float] = []
     successes: list[float] = []
-    with playing(model, watched := _LatestInfos(env), deterministic, use_masking) as player:
+    with playing(model, env, deterministic, use_masking) as player:
         player.reset(seed)
         for step in range(1, steps + 1):
             for index, score in player.step(player.act())[1].items():
                 returns.append(score)
                 # As in SB3, an episode's last step says whether it succeeded.
-                if (success := watched.infos[index].get("is_success")) is not None:
+                if (success := player.infos[index].get("is_success")) is not None:
                     successes.append(float(np.asarray(success).item()))
             if step % 100 == 0:
                 on_progress(step, steps)

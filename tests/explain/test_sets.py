@@ -1,0 +1,35 @@
+"""The tools on padded sets and on histories."""
+
+import gymnasium as gym
+import pytest
+from gymnasium.wrappers import FrameStackObservation
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
+
+from sb3_attention.envs import PadEntities
+from sb3_attention.explain import record
+from tests.envs import Noise, floats
+from tests.policies.helpers import small_model
+
+
+@pytest.mark.parametrize(
+    "make, options",
+    [
+        (lambda: VecFrameStack(DummyVecEnv([lambda: Noise(floats(2))]), 3), dict(n_rows=3)),
+        (lambda: FrameStackObservation(Noise(floats(2)), 3), {}),
+        (lambda: FrameStackObservation(Noise(gym.spaces.Discrete(4)), 3), {}),
+    ],
+)
+def test_a_historys_rows_go_by_age(make, options, tmp_path):
+    episode = record(small_model("ppo", "action-queries", env=make(), width=8, **options), make(), 1)
+    assert episode.panels[0].rows == ["2 steps ago", "1 step ago", "this step"] and episode.panels[0].kind.by_row
+    episode.save(tmp_path / "page.html")
+
+
+def test_a_mask_is_not_drawn_and_a_missing_wrapper_is_named():
+    model = small_model("ppo", "action-queries", env=PadEntities(gym.make("Delivery-v0"), 5), ego_key="ego", width=8)
+    assert [panel.key for panel in record(model, PadEntities(gym.make("Delivery-v0"), 5), 1).panels if panel.kinds] == [
+        "houses",
+        "ego",
+    ]
+    with pytest.raises(ValueError, match="PadEntities"):
+        record(model, gym.make("Delivery-v0"), 1)
