@@ -1,11 +1,16 @@
 """What benchmark_results shows follows from its data."""
 
+import runpy
+
 import pytest
+import yaml
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_attention import load_agent
+from sb3_attention.report import read_runs
+from sb3_attention.zoo.expressions import as_dict
 from tests.commands import ROOT, cli, needs_box2d
 
 RESULTS = ROOT / "benchmark_results"
@@ -39,6 +44,19 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
 def test_the_shipped_memory_agent_recalls():
     model, env = load_agent(RESULTS / "memory/agent", render=False)
     assert evaluate_policy(model, env, 10)[0] > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
+def test_the_transformers_settings_are_those_that_tuning_chose():
+    def resolved(entry):
+        return {"batch_size": 128, **entry, "policy": None, "policy_kwargs": as_dict(entry["policy_kwargs"])}
+
+    study = runpy.run_path(str(ROOT / "benchmarks/memory_study.py"))
+    shipped = yaml.safe_load((ROOT / "hyperparams/transformer.yml").read_text())
+    runs = read_runs(RESULTS / "memory/tuning.csv.gz").set_index(["env", "label"]).final_score
+    for task in study["TASKS"]:
+        best = max(study["SETTINGS"], key=lambda setting: runs[task, f"transformer-{setting}"])
+        assert resolved(shipped[task]) == resolved(study["entry"](task, "transformer", best))
 
 
 @pytest.mark.slow
