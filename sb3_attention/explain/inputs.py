@@ -13,11 +13,10 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.names import input_names, row_names
 from sb3_attention.explain.play import Player
-from sb3_attention.explain.probe import Probe, by_key
-from sb3_attention.padding import padding_masks
+from sb3_attention.explain.probe import Probe, by_key, keys_but_masks, masks_of
 from sb3_attention.policies.normalisation import layers_of
 from sb3_attention.policies.spaces import parts_of
-from sb3_attention.policies.torsos.tokens import TokenTorso
+from sb3_attention.policies.torsos.tokens import token_sets
 
 #: Observations by key, as ``by_key`` gives them.
 Batch = dict[Any, np.ndarray]
@@ -50,13 +49,13 @@ class Table:
     """
     Which rows are padding: those whose mask is zero, or without a mask the rows of zeros.
 
-    :param zeros: One observation of zeros, as the agent would be shown it.
+    :param zeros: One observation of zeros, as the agent would be shown it. ``None`` if every row is real.
     """
 
     key: str | None
     n_rows: int
     mask_key: str | None
-    zeros: Batch
+    zeros: Batch | None
 
     def rows(self, obs: Batch) -> np.ndarray:
         """A view, as [B, rows, columns]."""
@@ -65,6 +64,8 @@ class Table:
     def real(self, obs: Batch) -> np.ndarray:
         """[B, rows]"""
         key = self.mask_key or self.key
+        if self.zeros is None:
+            return np.ones((len(obs[key]), self.n_rows), bool)
         return (obs[key] != self.zeros[key]).reshape(len(obs[key]), self.n_rows, -1).any(axis=2)
 
 
@@ -93,9 +94,7 @@ class Column:
 
 def inputs_of(player: Player, key: str | None, state_names: Sequence[str] | None) -> list[tuple[str, Input]]:
     """Each input with its name. The player must have been reset. See ``importance`` for the arguments."""
-    parts = parts_of(player.policy.observation_space)
-    masks = _masks(player.policy)
-    keys = [each for each in parts if each not in masks.values()]
+    masks, keys = masks_of(player.policy), keys_but_masks(player.policy)
     inputs: list[Input]
     if key is None and len(keys) > 1:
         names, inputs = keys, [Part({each: (), masks.get(each, each): ()}) for each in keys]
@@ -121,9 +120,11 @@ def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[st
         names = [f"frame t-{age}" if age else "frame t" for age in reversed(range(len(frames)))]
         of_mask = _frames(env, mask_key or key)
         return names, [Part({key: own, mask_key or key: mask}) for own, mask in zip(frames, of_mask, strict=True)]
-    entities = [each for torso in _torsos(probe.policy) for each in torso.sets if each.key == key and each.kind == "entities"]
-    if probe.is_table or entities:
-        table = Table(key, entities[0].count if entities else shape[0], mask_key, _zeros(player))
+    tokens = token_sets(probe.policy).get(key)
+    n_entities = tokens.count if tokens and tokens.kind == "entities" else None
+    if probe.is_table or n_entities:
+        is_padded = mask_key or n_entities or tokens is None
+        table = Table(key, n_entities or shape[0], mask_key, _zeros(player) if is_padded else None)
         width = int(np.prod(shape)) // table.n_rows
         names = input_names(env, probe, None, row_names(probe))[1]
         return names or _numbered(width), [Column(table, column) for column in range(width)]
@@ -137,23 +138,6 @@ def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[st
 
 def _numbered(count: int) -> list[str]:
     return [f"input {index}" for index in range(count)]
-
-
-def _torsos(policy: Any) -> list[TokenTorso]:
-    return [each for each in policy.modules() if isinstance(each, TokenTorso)]
-
-
-def _masks(policy: Any) -> dict[str | None, str]:
-    """Each table's mask: the policy's ``mask_key``, that of ``PadEntities``, or one that its name and shape give away."""
-    shapes = {key: list(part.shape or ()) for key, part in parts_of(policy.observation_space).items()}
-    named = {
-        key: mask
-        for key, shape in shapes.items()
-        for mask in ("mask", f"{key}_mask")
-        if len(shape) == 2 and mask != key and shapes.get(mask) in (shape[:1], [shape[0], 1])
-    }
-    named |= padding_masks(policy.observation_space)
-    return named | {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}
 
 
 def _zeros(player: Player) -> Batch:

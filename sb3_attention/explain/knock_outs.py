@@ -10,8 +10,9 @@ from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.explain.buffers import buffered_states
 from sb3_attention.explain.frozen import FixedPattern, fixed_patterns
-from sb3_attention.explain.play import environment_of, playing
+from sb3_attention.explain.play import playing, spare_environment
 from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
 from sb3_attention.explain.weights import capture
 from sb3_attention.nn import AttentionWeights
@@ -68,11 +69,11 @@ def knocked_out(model: Any, name: str, env: Any = None, *, use_masking: bool = T
     :param name: ``"self-attention"`` makes the weights uniform wherever positions or tokens attend to each other.
         ``"uniform-gates"`` does so for gates and queries. ``"action-gates"`` gives every action the mean of the
         actions' weights. ``"memory"`` has each step attend to itself alone. ``"frozen"`` gives every state
-        the actor's mean weights over 100 states, for which the agent first plays 1,000 steps.
+        the actor's mean weights over 100 states.
         Any other key of :func:`attention` makes those weights alone uniform, in every call of their layer.
-    :param env: Where it plays those steps, which resets the environment. The default is the one with which this package
-        last loaded or played the model, or else its training environment.
-    :param use_masking: ``False`` plays them without a MaskablePPO agent's action masks.
+    :param env: It is reset, and the agent plays 1,000 steps in it for those states. By default they come from the model's
+        rollout or replay buffer, or else from the environment with which it was last loaded or played, unless it trains there.
+    :param use_masking: ``False`` plays without a MaskablePPO agent's action masks.
     """
     policy = policy_of(model)
     with tapped(policy) as markers, contextlib.ExitStack() as hooks:
@@ -87,7 +88,8 @@ def knocked_out(model: Any, name: str, env: Any = None, *, use_masking: bool = T
                 f"Knocking out {name!r} would do nothing: its layer never runs. Mark one that the weights go through."
             )
         if name == FROZEN:
-            hooks.enter_context(frozen(model, _patterns_in_play(model, env, use_masking)))
+            states = _states_at_hand(model, use_masking) if env is None else _played_states(model, env, use_masking)
+            hooks.enter_context(frozen(model, fixed_patterns(Probe(model, states, key=likely_keys(policy)[0]))[0]))
         else:
             for marker in chosen:
                 replacement = KNOCK_OUTS[name].replacement(marker) if name in KNOCK_OUTS else marker.uniform
@@ -110,14 +112,24 @@ def _in_turn(patterns: Sequence[FixedPattern]) -> Watcher:
     return lambda weights, mask: next(turns).replace(weights, mask)
 
 
-def _patterns_in_play(model: Any, env: Any, use_masking: bool) -> list[FixedPattern]:
-    if (env := environment_of(model) if env is None else env) is None:
-        raise InputError(
-            "'frozen' averages the weights over states of the agent's own play, and this model has no environment. "
-            "Give one, as in knocked_out(model, 'frozen', env)."
-        )
+def _played_states(model: Any, env: Any, use_masking: bool) -> PolicyInput:
     with playing(model, env, True, use_masking) as player:
-        return fixed_patterns(Probe(model, player.sample(SAMPLES, 0)[0], key=likely_keys(player.policy)[0]))[0]
+        return player.sample(SAMPLES, 0)[0]
+
+
+def _states_at_hand(model: Any, use_masking: bool) -> PolicyInput:
+    """Playing in the training environment would add episodes to its logs, and cut those that are under way."""
+    if (states := buffered_states(model, SAMPLES)) is not None:
+        return states
+    need, fix = f"'frozen' averages the weights over {SAMPLES} states", "Give one, as in knocked_out(model, 'frozen', env)."
+    if (env := spare_environment(model)) is None:
+        raise InputError(f"{need}. This model's buffer holds too few, and it has no environment to spare for playing. {fix}")
+    try:
+        return _played_states(model, env, use_masking)
+    except InputError:
+        raise
+    except Exception as error:  # Each closed environment raises something else.
+        raise InputError(f"{need}, and the model's last environment failed, as a closed one does: {error!r}. {fix}") from error
 
 
 def knock_outs_for(probe: Probe) -> list[str]:

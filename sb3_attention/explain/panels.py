@@ -12,10 +12,10 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain import maps, memory, names, weights
 from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.play import Player
-from sb3_attention.explain.probe import Probe, likely_keys
-from sb3_attention.explain.scene import mask_keys
+from sb3_attention.explain.probe import Probe, likely_keys, masks_of
 from sb3_attention.pictures.overlays import same_view
 from sb3_attention.pictures.steps import MAX_INPUTS, MapKind, Panel
+from sb3_attention.policies.torsos.tokens import token_sets
 from sb3_attention.policies.trained.outputs import QOutputs
 
 
@@ -45,6 +45,12 @@ class Options:
         if self.actions and (self.action is not None or self.per_frame or self.target == "value"):
             raise InputError("--actions draws a map for each action, so leave out --action, --per-frame and --target value.")
 
+    @property
+    def asked_method(self) -> str | None:
+        """The one that is named, or that another option needs."""
+        needs_attention = self.difference or self.head is not None
+        return self.method or ("perturbation" if self.per_frame else "attention" if needs_attention else None)
+
 
 def panels_for(agent: int, label: str, player: Player, screen: np.ndarray | None, options: Options) -> list[Panel]:
     """
@@ -56,9 +62,12 @@ def panels_for(agent: int, label: str, player: Player, screen: np.ndarray | None
     if options.key is not None or not isinstance(space, spaces.Dict):
         return [_panel(agent, label, player, screen, options)]
     found, refusals = dict[Any, Panel](), dict[Any, InputError]()
+    # These are recorded and not drawn: a mask, whose table shows the padding, and an ego where weights are asked for.
+    undrawn: list[Any] = list(masks_of(player.policy).values())
+    if options.asked_method == "attention":
+        undrawn += [key for key, each in token_sets(player.policy).items() if each.kind == "ego"]
     for key in dict.fromkeys([*likely_keys(player.policy), *space]):
-        if key in mask_keys(player.policy):
-            # Its table shows the padding, so it is recorded and not drawn.
+        if key in undrawn:
             found[key] = replace(_panel(agent, label, player, screen, Options(key=key)), kinds={})
             continue
         try:
@@ -90,8 +99,7 @@ def _panel(agent: int, label: str, player: Player, screen: np.ndarray | None, op
     captured = {target: weights.capture(each) for target, each in both.items()}
     available = {target: maps.available_methods(each) for target, each in both.items()}
     has_memory = memory.weights_by_age(captured[probe.target]) is not None
-    needs_attention = options.difference or options.head is not None
-    asked = options.method or ("perturbation" if options.per_frame else "attention" if needs_attention else None)
+    asked = options.asked_method
     method = asked or next((name for name in ("hires-cam", "attention") if name in available[probe.target]), "perturbation")
     # A discrete observation has no map, but a memory of such is worth drawing.
     if any(available.values()) or not has_memory or asked:

@@ -28,7 +28,7 @@ from sb3_attention.explain.probe import PolicyInput, by_key
 from sb3_attention.padding import check_padded
 from sb3_attention.policies.normalisation import has_statistics, is_wrapped, layers_of, refuse_normalised, was_normalised
 from sb3_attention.policies.spaces import check_fit
-from sb3_attention.policies.torsos.tokens import TokenTorso
+from sb3_attention.policies.torsos.tokens import masks_read, token_sets
 from sb3_attention.policies.trained.outputs import evaluating, policy_of
 
 # Neighbouring steps are nearly the same observation.
@@ -44,24 +44,26 @@ def wrap_as_trained(model: Any, env: Any) -> VecEnv:
     check_padded(env.observation_space)
     wrapped = BaseAlgorithm._wrap_env(env if isinstance(env, VecEnv) else DummyVecEnv([lambda: env]))
     policy = policy_of(model)
-    torsos = [each for each in policy.modules() if isinstance(each, TokenTorso)]
+    sets = token_sets(policy)
     try:
         check_fit(policy.observation_space, wrapped.observation_space, "observations")
         check_fit(policy.action_space, wrapped.action_space, "actions")
     except InputError as error:
         advice = "Wrap it as it was in training: on the command line, see --env-wrapper and --frame-stack."
-        if torsos:
+        if sets:
             advice += " The number of rows can change only for tokens='entities' and their mask_key, through load_agent."
         raise InputError(f"The environment does not fit the model. {error}. {advice}") from error
-    for torso in torsos:
-        refuse_normalised(wrapped, [*(each.key for each in torso.sets if each.kind == "entities"), *torso.masks.values()])
+    if sets:
+        refuse_normalised(wrapped, [*(key for key in sets if sets[key].kind == "entities"), *masks_read(policy).values()])
     _LATEST_ENV[policy] = wrapped
     return wrapped
 
 
-def environment_of(model: Any) -> VecEnv | None:
-    """The one with which the model was last loaded or played, or else its training environment."""
-    return _LATEST_ENV.get(policy_of(model), getattr(model, "env", None))
+def spare_environment(model: Any) -> VecEnv | None:
+    """The one with which the model was last loaded or played, or else its own. Never one in which it has begun to train."""
+    own = getattr(model, "env", None)
+    env = _LATEST_ENV.get(policy_of(model), own)
+    return None if env is None or (shares_with(env, own) and model._last_obs is not None) else env
 
 
 class Player:

@@ -13,6 +13,7 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import AttentionWeights
+from sb3_attention.padding import padding_masks
 from sb3_attention.policies.spaces import (
     CHANNELS_FIRST,
     Layout,
@@ -22,6 +23,7 @@ from sb3_attention.policies.spaces import (
     parts_of,
     to_channels_first,
 )
+from sb3_attention.policies.torsos.tokens import masks_read
 from sb3_attention.policies.trained.model_axes import layout_of
 from sb3_attention.policies.trained.outputs import LstmState, RecurrentOutputs, evaluating, outputs_of, policy_of, scored_space
 
@@ -182,17 +184,28 @@ def by_key(obs: Any) -> dict[Any, Any]:
     return obs if isinstance(obs, dict) else {None: obs}
 
 
+def masks_of(policy: Any) -> dict[str | None, str]:
+    """By table, the key that says which of its rows are present: that of ``PadEntities``, or the policy's ``mask_key``."""
+    return padding_masks(policy.observation_space) | masks_read(policy)
+
+
+def keys_but_masks(policy: Any) -> list[Any]:
+    masks = masks_of(policy).values()
+    return [key for key in parts_of(policy.observation_space) if key not in masks]
+
+
 def likely_keys(policy: Any) -> list[str | None]:
     """A Dict's images, or else its grids, or the tables or other keys that attention says it lies on, or all."""
     space = policy.observation_space
     if not isinstance(space, spaces.Dict):
         return [None]
     marked = {key for each in policy.modules() if isinstance(each, AttentionWeights) for key in each.parts or ()}
+    keys = keys_but_masks(policy)
     return (
         [*image_keys(space, not policy.normalize_images)]
         or [key for key in space if (layout := layout_of(policy, key)) and layout.is_grid]
-        or [key for key in space if key in marked and len(space[key].shape or ()) == 2]
-        or [key for key in space if key in marked or not marked.intersection(space)]
+        or [key for key in keys if key in marked and len(space[key].shape or ()) == 2]
+        or [key for key in keys if key in marked or not marked.intersection(keys)]
     )
 
 
@@ -204,7 +217,7 @@ def _choose_key(policy: Any, key: str | None) -> str | None:
         raise InputError("key is for Dict observations. Leave it out.")
     if key is None and len(candidates := likely_keys(policy)) == 1:
         return candidates[0]
-    raise InputError(f"Say which key of the observation to explain: one of {', '.join(map(repr, keys))}.")
+    raise InputError(f"Say which key of the observation to explain: one of {', '.join(map(repr, keys_but_masks(policy)))}.")
 
 
 def _check_channel_order(space: spaces.Space, obs: Any) -> None:

@@ -12,18 +12,10 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain import highway
 from sb3_attention.explain.environment import attribute, has, stacked_frames
 from sb3_attention.explain.play import Player
-from sb3_attention.explain.probe import by_key
-from sb3_attention.padding import padding_masks
+from sb3_attention.explain.probe import by_key, keys_but_masks
 from sb3_attention.pictures.steps import Panel
 from sb3_attention.policies.normalisation import layers_of
 from sb3_attention.policies.spaces import parts_of
-from sb3_attention.policies.torsos.tokens import TokenTorso
-
-
-def mask_keys(policy: Any) -> set[str]:
-    """The keys of a Dict that only say which of a table's rows are present."""
-    own = {key for module in policy.modules() if isinstance(module, TokenTorso) for key in module.masks.values()}
-    return own | set(padding_masks(policy.observation_space).values())
 
 
 def with_scene(panel: Panel, player: Player) -> Panel:
@@ -60,8 +52,8 @@ def _given_pixels(panel: Panel, player: Player) -> Any:
         given = env.env_method("row_pixels", indices=0)[0]
         if isinstance(given, Mapping):
             return given.get(panel.key)
-        parts, masks = parts_of(env.observation_space), mask_keys(player.policy)
-        tables = [key for key, part in parts.items() if len(part.shape or ()) == 2 and key not in masks]
+        parts = parts_of(env.observation_space)
+        tables = [key for key in keys_but_masks(player.policy) if len(parts[key].shape or ()) == 2]
         if len(tables) > 1:
             warnings.warn(
                 f"Nothing is marked on the screen: with several tables, row_pixels() must give a dict by key, as in "

@@ -22,9 +22,7 @@ def draw_tables(steps: Sequence[StepMaps], actions: Sequence[int], style: Figure
     for step, own in zip(steps, maps, strict=True):
         table = _tokens(step, own, scale) if panel.rows else _matrix(step, own, scale)
         if with_screen and step.step.screen is not None:
-            blocks.append(
-                canvas.row([canvas.captioned(_screen(step, step.step.screen, scale, len(own)), step.caption), table])
-            )
+            blocks.append(canvas.row([canvas.captioned(_screen(step, step.step.screen, scale, own), step.caption), table]))
         else:
             blocks.append(canvas.captioned(table, step.caption))
     body, unit = canvas.wrapped(blocks, 2 * canvas.GAP), LEGENDS[panel.kind.name].unit
@@ -34,12 +32,12 @@ def draw_tables(steps: Sequence[StepMaps], actions: Sequence[int], style: Figure
     return canvas.column([body, bar])
 
 
-def _screen(step: StepMaps, screen: np.ndarray, scale: Scale, n_maps: int) -> Picture:
-    """In a scene, the explained action's weights are marked on it."""
-    height = max(min(300 if step.panel.rows else 230 if n_maps > 1 else 130, 290 * screen.shape[0] // screen.shape[1]), 1)
+def _screen(step: StepMaps, screen: np.ndarray, scale: Scale, maps: Sequence[Map]) -> Picture:
+    """In a scene, the weights of the first action that was picked, or else of the explained one, are marked on it."""
+    height = max(min(300 if step.panel.rows else 230 if len(maps) > 1 else 130, 290 * screen.shape[0] // screen.shape[1]), 1)
     if (points := step.explanation.points) is None:
         return overlays.shown(screen, height)
-    shown = step.explained
+    shown = maps[0] if step.panel.picked else step.explained
     marked = scene.marked(screen, points, scene.row_weights(shown.values, len(points)), scale, height, step.panel.rows)
     return canvas.captioned(marked, f"rings for {shown.label}")
 

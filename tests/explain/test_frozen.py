@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 import torch as th
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention import load_agent
-from sb3_attention.explain import CheckResult, attention, check, knocked_out
+from sb3_attention.explain import CheckResult, attention, check, knocked_out, record
 from sb3_attention.explain.frozen import FixedPattern, fixed_patterns
 from sb3_attention.explain.knock_outs import frozen
 from sb3_attention.explain.probe import PolicyInput, Probe
@@ -64,6 +67,43 @@ def test_the_states_are_those_of_the_agents_own_play(tmp_path):
     with pytest.raises(ValueError, match=r"no environment.*'frozen', env"):
         assert_frozen_at(0, bare)
     assert_frozen_at(1, bare, showing(1))
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_a_training_model_is_frozen_at_its_own_states_and_its_environment_is_left_alone(algo):
+    env = VecNormalize(make_vec_env(lambda: gym.wrappers.TransformObservation(Noise(floats()), np.ones_like, floats())))
+    env.training, env.obs_rms.mean[:] = False, 2
+    model = small_model(algo, "asf", env=env, net_arch=[]).learn(8)
+    equations.scrambled(model.policy, 0.5).float()
+    expected = attention(model, -np.ones(5, np.float32))["focus"]
+    with knocked_out(model, "frozen"):
+        np.testing.assert_allclose(attention(model, np.ones(5, np.float32))["focus"], expected, atol=1e-6)
+    assert env.get_attr("total_steps") == [8]
+
+
+def test_a_memory_is_frozen_at_the_states_that_it_had_in_training(monkeypatch):
+    monkeypatch.setattr("sb3_attention.explain.knock_outs.SAMPLES", 16)
+    env = make_vec_env(lambda: Noise(floats()), 2)
+    model, seen = small_model("ppo_lstm", "transformer", env=env, window=4, **SMALL), []
+    hook = model.policy.register_forward_pre_hook(lambda _, given: seen.append(given))
+    model.learn(16), hook.remove()
+    obs, states, starts = zip(*seen, strict=True)
+    state = tuple(th.cat(half, dim=1) for half in zip(*(each.pi for each in states), strict=True))
+    given = PolicyInput(th.cat(obs).numpy(), state, th.cat(starts).numpy())
+    with frozen(model, fixed_patterns(Probe(model, given))[0]):
+        expected = attention(model, *given[:1], state=state)
+    with knocked_out(model, "frozen"):
+        th.testing.assert_close(attention(model, *given[:1], state=state), expected, atol=1e-4, rtol=0)
+
+
+def test_an_environment_that_is_training_or_closed_is_not_played_unasked(tmp_path, monkeypatch):
+    monkeypatch.setattr("sb3_attention.explain.knock_outs.SAMPLES", 50)
+    model, env = gated().learn(16), Monitor(Noise(floats()), str(tmp_path))
+    with pytest.raises(ValueError, match=r"too few.*'frozen', env"), knocked_out(model, "frozen"):
+        pass
+    record(model, env, 1), env.close()
+    with pytest.raises(ValueError, match=r"closed.*'frozen', env"), knocked_out(model, "frozen"):
+        pass
 
 
 def test_shares_are_renormalised_over_what_is_present_and_gates_are_not():

@@ -168,9 +168,18 @@ def test_padding_stays_padding_and_real_rows_get_real_values(normalised):
     assert first[[0, 2, 3]].tolist() == [[6, 2], [5, 0], [0, 0]] and first[1].tolist() in ([6, 4], [0, 4])
 
 
-@pytest.mark.parametrize(
-    "mask, policy", [("present", "action-queries"), ("cars_mask", "baseline"), ("cars__mask", "baseline")]
-)
+def test_a_row_of_zeros_is_real_where_the_policy_reads_it():
+    model, obs = small_model("ppo", "action-queries", floats(2, 1), tokens="rows").policy, np.float32([[[0], [1]]])
+    assert swaps(model, Noise(floats(2, 1)), obs, 1 - obs) == {"input 0": {None: [[1], [0]]}}
+
+
+def test_a_key_that_is_only_called_a_mask_is_an_input():
+    """It may say which jobs can run, and be all that the agent reads."""
+    space = spaces.Dict(jobs=floats(3, 1), mask=spaces.MultiBinary(3))
+    assert set(importance(small_model("ppo", "baseline", space), Noise(space), 2).to_frame().name) == {"jobs", "mask"}
+
+
+@pytest.mark.parametrize("mask, policy", [("present", "action-queries"), ("cars__mask", "baseline")])
 def test_a_mask_says_what_is_padding_and_goes_with_its_table(mask, policy):
     space = spaces.Dict({"cars": floats(3, 1), mask: spaces.MultiBinary(3), "ego": floats(1)})
     options = dict(tokens={"cars": "entities"}, mask_key=mask) if policy != "baseline" else {}

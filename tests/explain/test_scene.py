@@ -94,6 +94,12 @@ def test_other_keys_are_drawn_beside_the_scene_and_a_mask_is_not(tmp_path):
     assert Image.open(tmp_path / "a.gif").info["duration"] == 250
 
 
+def test_beside_a_table_the_rings_are_for_an_action_that_was_picked():
+    for action in (0, 1):
+        shown = texts(record(yard_reader(), yard(), 1, actions=[action], table=True))
+        assert any(text.startswith("rings for") and f"action {action}" in text for text in shown)
+
+
 def test_a_map_over_a_tables_numbers_marks_each_row_by_its_largest():
     episode = record(small_model("ppo", "baseline", floats(2, 3)), Yard(floats(2, 3), PLACES[:2]), 1)
     largest = PLACES[episode["saliency"][0].argmax() // 3]

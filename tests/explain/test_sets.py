@@ -1,12 +1,14 @@
 """The tools on padded sets and on histories."""
 
+import warnings
+
 import gymnasium as gym
 import pytest
 from gymnasium.wrappers import FrameStackObservation
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
 from sb3_attention.envs import PadEntities
-from sb3_attention.explain import record
+from sb3_attention.explain import check, record
 from tests.envs import Noise, floats
 from tests.policies.helpers import small_model
 
@@ -33,3 +35,18 @@ def test_a_mask_is_not_drawn_and_a_missing_wrapper_is_named():
     ]
     with pytest.raises(ValueError, match="PadEntities"):
         record(model, gym.make("Delivery-v0"), 1)
+
+
+def test_an_ego_has_no_weights_and_that_needs_no_warning():
+    model = small_model("ppo", "action-queries", env=PadEntities(gym.make("Delivery-v0"), 5), ego_key="ego", width=8)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        episode = record(model, PadEntities(gym.make("Delivery-v0"), 5), 1, head=1)
+    assert [panel.key for panel in episode.panels if panel.kinds] == ["houses"] and "observation.ego" in episode.arrays
+
+
+def test_a_lone_set_needs_no_key_under_any_policy():
+    def make():
+        return PadEntities(Noise(gym.spaces.Sequence(floats(2))), 50)
+
+    assert check(small_model("ppo", "baseline", env=make()), make(), 2, 2).to_dict()["key"] == "entities"

@@ -162,6 +162,20 @@ class TokenAttention(TokenTorso):
         return self.gather(super().forward(observations)).flatten(1)
 
 
+def token_sets(policy: Any) -> dict[str | None, TokenSet]:
+    """By key, what a policy makes of it. Empty for one that reads no tokens."""
+    return {each.key: each for torso in _torsos(policy) for each in torso.sets}
+
+
+def masks_read(policy: Any) -> dict[str | None, str]:
+    """By table, the key that a policy takes for its mask."""
+    return {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}
+
+
+def _torsos(policy: Any) -> list[TokenTorso]:
+    return [each for each in policy.modules() if isinstance(each, TokenTorso)]
+
+
 class _Flat(nn.Flatten):
     """Also for a Box with no axes."""
 

@@ -1,0 +1,28 @@
+"""The states that a model's training has left in its buffer."""
+
+from typing import Any
+
+import numpy as np
+
+from sb3_attention.explain.probe import PolicyInput, by_key
+from sb3_attention.policies.spaces import parts_of
+
+
+def buffered_states(model: Any, count: int) -> PolicyInput | None:
+    """So many, at random and as the policy is given them. ``None`` if it has fewer. The buffer is only read."""
+    replay = getattr(model, "replay_buffer", None)
+    buffer = getattr(model, "rollout_buffer", replay)
+    if buffer is None or (size := buffer.size() * buffer.n_envs) < count:
+        return None
+    chosen, spaces = np.random.default_rng(0).choice(size, count, replace=False), parts_of(model.observation_space)
+    parts = {key: part.reshape(-1, *spaces[key].shape)[chosen] for key, part in by_key(buffer.observations).items()}
+    obs = parts.get(None, parts)
+    if replay is not None and (normaliser := model.get_vec_normalize_env()) is not None:
+        # A replay buffer holds raw observations.
+        obs = normaliser.normalize_obs(obs)
+    if not hasattr(buffer, "hidden_states_pi"):
+        return PolicyInput(obs)
+    # [steps, layers, environments, width], until the first update joins the steps and the environments.
+    halves = (each.swapaxes(1, 2) if each.ndim == 4 else each for each in (buffer.hidden_states_pi, buffer.cell_states_pi))
+    state = tuple(each[np.unravel_index(chosen, each.shape[:-2])].swapaxes(0, 1).copy() for each in halves)
+    return PolicyInput(obs, state, buffer.episode_starts.reshape(-1)[chosen])
