@@ -15,7 +15,7 @@ from sb3_attention.explain.play import Player
 from sb3_attention.explain.probe import Probe, likely_keys, masks_of
 from sb3_attention.pictures.overlays import same_view
 from sb3_attention.pictures.steps import MAX_INPUTS, MapKind, Panel
-from sb3_attention.policies.torsos.tokens import token_sets
+from sb3_attention.policies.torsos.tokens import is_ego
 from sb3_attention.policies.trained.outputs import QOutputs
 
 
@@ -62,12 +62,11 @@ def panels_for(agent: int, label: str, player: Player, screen: np.ndarray | None
     if options.key is not None or not isinstance(space, spaces.Dict):
         return [_panel(agent, label, player, screen, options)]
     found, refusals = dict[Any, Panel](), dict[Any, InputError]()
-    # These are recorded and not drawn: a mask, whose table shows the padding, and an ego where weights are asked for.
-    undrawn: list[Any] = list(masks_of(player.policy).values())
-    if options.asked_method == "attention":
-        undrawn += [key for key, each in token_sets(player.policy).items() if each.kind == "ego"]
     for key in dict.fromkeys([*likely_keys(player.policy), *space]):
-        if key in undrawn:
+        if options.asked_method == "attention" and is_ego(player.policy, key):
+            continue
+        if key in masks_of(player.policy).values():
+            # Its table shows the padding, so it is recorded and not drawn.
             found[key] = replace(_panel(agent, label, player, screen, Options(key=key)), kinds={})
             continue
         try:

@@ -20,6 +20,7 @@ from sb3_attention.explain.probe import LayerCall, Probe
 from sb3_attention.explain.token_inputs import token_inputs
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import is_multihead, layers_named, mark, mark_of, tapped
+from sb3_attention.policies.torsos.tokens import is_ego
 from sb3_attention.policies.trained.outputs import RecurrentOutputs, policy_of
 
 _MAP_LAYERS = (nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d, nn.AdaptiveMaxPool2d)
@@ -241,6 +242,8 @@ def why_not(probe: Probe) -> str:
     """Empty if some attention lies on the inputs."""
     if weights_to_draw(probe):
         return ""
+    if is_ego(probe.policy, probe.key):
+        return f"{probe.key!r} is the ego, which asks and gets no weight"
     if others := capture(probe):
         reason = (
             f"its attention ({', '.join(others)}) lies on channels or learned features, or on earlier steps, not on its input"

@@ -1,7 +1,5 @@
 """The tools on padded sets and on histories."""
 
-import warnings
-
 import gymnasium as gym
 import pytest
 from gymnasium.wrappers import FrameStackObservation
@@ -37,12 +35,14 @@ def test_a_mask_is_not_drawn_and_a_missing_wrapper_is_named():
         record(model, gym.make("Delivery-v0"), 1)
 
 
-def test_an_ego_has_no_weights_and_that_needs_no_warning():
-    model = small_model("ppo", "action-queries", env=PadEntities(gym.make("Delivery-v0"), 5), ego_key="ego", width=8)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        episode = record(model, PadEntities(gym.make("Delivery-v0"), 5), 1, head=1)
-    assert [panel.key for panel in episode.panels if panel.kinds] == ["houses"] and "observation.ego" in episode.arrays
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ego", [floats(2), gym.spaces.Discrete(3)])
+def test_an_ego_has_no_weights_and_that_is_said_only_if_they_are_asked_for(ego):
+    space = gym.spaces.Dict(ego=ego, cars=floats(3, 2))
+    model = small_model("ppo", "action-queries", space, ego_key="ego", width=8)
+    assert [panel.key for panel in record(model, Noise(space), 1, head=1).panels] == ["cars"]
+    with pytest.raises(ValueError, match="'ego' is the ego"):
+        record(model, Noise(space), 1, head=1, key="ego")
 
 
 def test_a_lone_set_needs_no_key_under_any_policy():

@@ -167,6 +167,10 @@ def token_sets(policy: Any) -> dict[str | None, TokenSet]:
     return {each.key: each for torso in _torsos(policy) for each in torso.sets}
 
 
+def is_ego(policy: Any, key: str | None) -> bool:
+    return any(each.key == key and each.kind == "ego" for each in token_sets(policy).values())
+
+
 def masks_read(policy: Any) -> dict[str | None, str]:
     """By table, the key that a policy takes for its mask."""
     return {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}
