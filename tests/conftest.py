@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 
@@ -8,6 +9,12 @@ os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 import pytest
 import torch as th
+
+
+def pytest_collection_finish():
+    """Otherwise each full garbage collection goes through all that torch and the other libraries have defined."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

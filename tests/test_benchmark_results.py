@@ -21,6 +21,7 @@ def assert_same(made, published, *names):
         assert (made / name).read_text(encoding="utf-8") == (published / name).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["asf", "self-attention", "zoo"])
 def test_published_tables_are_the_commands(source, tmp_path):
     cli("report", "--published", source, "-o", tmp_path)

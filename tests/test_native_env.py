@@ -33,6 +33,7 @@ def play_game(env, action):
     return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game, action", [("Breakout", 0), ("MsPacman", 3), ("Pong", 0), ("Freeway", 1)])
 def test_a_whole_game(game, action, tmp_path):
     envs = both(game, tmp_path)
@@ -102,6 +103,7 @@ def test_v5_ids_have_sticky_actions():
     assert np.array_equal(plain, frames("ALE/Breakout-v5", 0, env_kwargs={"repeat_action_probability": 0.0}))
 
 
+@pytest.mark.slow
 def test_plain_sb3_code_evaluates_whole_games():
     env = NativeAtariVecEnv("MsPacmanNoFrameskip-v4", 2, seed=0)
     model = PPO("CnnPolicy", env, n_steps=4, batch_size=8, n_epochs=1, seed=0).learn(8)

@@ -5,7 +5,9 @@ import shlex
 
 import pytest
 
+from sb3_attention.study.running import prepare
 from tests.commands import ROOT, cli
+from tests.study.helpers import trained
 
 pytestmark = pytest.mark.slow
 
@@ -24,6 +26,9 @@ def run(commands, capsys):
         # The start-up hook makes the same replacement, and has tests of its own.
         program, *argv = shlex.split(line.replace("python -m rl_zoo3.train", "sb3-attention train"))
         assert program == "sb3-attention"
+        if argv[0] == "study":
+            # Its workers would each import torch. They have tests of their own.
+            trained(prepare(argv[1]).todo)
         cli(*argv)
     return capsys.readouterr().out
 

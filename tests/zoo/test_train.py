@@ -169,8 +169,8 @@ def test_help_lists_the_zoos_flags_and_ours(capsys):
 @pytest.mark.parametrize(
     "algo, env, name, params, check",
     [
-        ("dqn", "PongNoFrameskip-v4", "san", ["buffer_size:64", "learning_starts:8"], lambda policy: policy.net_arch == []),
-        ("sac", "Pendulum-v1", "asf", ["learning_starts:16"], lambda policy: policy.net_arch == [256, 256]),
+        ("dqn", "PongNoFrameskip-v4", "san", ["buffer_size:64", "learning_starts:24"], lambda policy: policy.net_arch == []),
+        ("sac", "Pendulum-v1", "asf", ["learning_starts:28"], lambda policy: policy.net_arch == [256, 256]),
         ("ppo", "Pendulum-v1", "asf", ["n_steps:8"], lambda policy: policy.use_sde),
         ("ppo_lstm", "CartPoleNoVel-v1", "asf", ["n_epochs:1"], lambda policy: policy.lstm_output_dim == 64),
         ("qrdqn", "CartPole-v1", "state-attention", ["train_freq:8"], lambda policy: policy.n_quantiles == 10),
