@@ -9,6 +9,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from sb3_attention import load_agent
+from sb3_attention.explain import attention
 from sb3_attention.report import read_runs
 from sb3_attention.zoo.expressions import as_dict
 from tests.commands import ROOT, cli, needs_box2d
@@ -45,6 +46,14 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
 def test_the_shipped_memory_agent_recalls():
     model, env = load_agent(RESULTS / "memory/agent", render=False)
     assert evaluate_policy(model, env, 10)[0] > 0.95
+
+
+@pytest.mark.slow
+def test_the_shipped_driver_attends_mostly_to_its_own_car():
+    model, env = load_agent(RESULTS / "intersection/agent", render=False)
+    env.seed(0)
+    weights = attention(model, env.reset())["queries"]
+    assert weights.shape == (1, 3, 15) and weights[..., 0].min() > 0.8 and model.num_timesteps == 50_000
 
 
 @pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")

@@ -1,0 +1,129 @@
+!!python/object/apply:collections.OrderedDict
+- - - algo
+    - dqn
+  - - conf_file
+    - intersection/dqn.yml
+  - - cuda_graphs
+    - false
+  - - device
+    - auto
+  - - device_buffer
+    - false
+  - - env
+    - intersection-v0
+  - - env_kwargs
+    - config: &id001
+        observation:
+          absolute: true
+          features:
+          - presence
+          - x
+          - y
+          - vx
+          - vy
+          - cos_h
+          - sin_h
+          features_range:
+            vx:
+            - -20
+            - 20
+            vy:
+            - -20
+            - 20
+            x:
+            - -100
+            - 100
+            y:
+            - -100
+            - 100
+          order: shuffled
+          type: Kinematics
+          vehicles_count: 15
+  - - env_seed
+    - 0
+  - - eval_env_kwargs
+    - config: *id001
+  - - eval_episodes
+    - 5
+  - - eval_freq
+    - -1
+  - - fast
+    - false
+  - - gym_packages
+    - []
+  - - hyperparams
+    - {}
+  - - log_folder
+    - logs/intersection/action-queries
+  - - log_interval
+    - -1
+  - - max_total_trials
+    - null
+  - - n_eval_envs
+    - 1
+  - - n_evaluations
+    - null
+  - - n_jobs
+    - 1
+  - - n_startup_trials
+    - 10
+  - - n_timesteps
+    - -1
+  - - n_trials
+    - 500
+  - - native_env
+    - false
+  - - no_optim_plots
+    - false
+  - - num_threads
+    - -1
+  - - optimization_log_path
+    - null
+  - - optimize_hyperparameters
+    - false
+  - - policy
+    - action-queries
+  - - precision
+    - fp32
+  - - progress
+    - false
+  - - pruner
+    - median
+  - - run_id
+    - a9f1774071ad47eea0fe1076cfc3de5b
+  - - sampler
+    - tpe
+  - - save_freq
+    - -1
+  - - save_replay_buffer
+    - false
+  - - seed
+    - 0
+  - - storage
+    - null
+  - - study_name
+    - null
+  - - tensorboard_log
+    - ''
+  - - track
+    - false
+  - - trained_agent
+    - ''
+  - - trial_id
+    - null
+  - - truncate_last_trajectory
+    - true
+  - - uuid
+    - false
+  - - vec_env
+    - dummy
+  - - verbose
+    - 1
+  - - wandb_entity
+    - null
+  - - wandb_group
+    - null
+  - - wandb_project_name
+    - sb3
+  - - wandb_tags
+    - []
