@@ -14,6 +14,7 @@ from sb3_attention.explain.environment import stacked_frames
 from sb3_attention.explain.names import input_names, row_names
 from sb3_attention.explain.play import Player
 from sb3_attention.explain.probe import Probe, by_key, keys_but_masks, masks_of
+from sb3_attention.pictures.legends import frame_name
 from sb3_attention.policies.normalisation import layers_of
 from sb3_attention.policies.spaces import parts_of
 from sb3_attention.policies.torsos.tokens import token_sets
@@ -117,7 +118,7 @@ def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[st
     """The frames, columns or entries of the probe's key, or else the whole of it."""
     env, key, shape = player.env, probe.key, list(probe.space.shape or ())
     if frames := _frames(env, key):
-        names = [f"frame t-{age}" if age else "frame t" for age in reversed(range(len(frames)))]
+        names = [frame_name(age) for age in reversed(range(len(frames)))]
         of_mask = _frames(env, mask_key or key)
         return names, [Part({key: own, mask_key or key: mask}) for own, mask in zip(frames, of_mask, strict=True)]
     tokens = token_sets(probe.policy).get(key)

@@ -67,3 +67,8 @@ DIFFERENCE = "{} minus the actions' mean"
 #: Differences below this share of the largest weight are not worth a colour.
 SAME_WITHIN = 0.001
 SAME = f"The actions' weights are the same, to within {SAME_WITHIN:.1%}."
+
+
+def frame_name(age: int) -> str:
+    """Of a stacked frame that is so many steps old."""
+    return f"frame t-{age}" if age else "frame t"
