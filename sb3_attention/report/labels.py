@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from typing import Any
 
-from sb3_attention.runs.records import without_options
+from sb3_attention.runs.policy_kwargs import without_options
 from sb3_attention.runs.run import UNKNOWN, Run
 
 _LONGEST_SUFFIX = 48

@@ -21,6 +21,7 @@ import pandas as pd
 
 from sb3_attention.runs.csv_format import csv_line, find_header, is_count, to_numbers
 from sb3_attention.runs.errors import reading
+from sb3_attention.runs.policy_kwargs import comparable
 from sb3_attention.runs.run import MONITOR, SOURCES, Run, Series
 
 ARCHIVE = "episodes.csv.gz"
@@ -176,6 +177,8 @@ def _split_runs(path: str, heads: list[dict[str, Any]], numbers: pd.DataFrame) -
             raise ValueError(f"the rows of {path} have been sorted, added to or cut: {len(steps):,} for {ends[-1]:,} episodes")
         fields: dict[str, Any] = {name: _unescape(head[name]) for name in _IDENTITY}
         fields |= {name: kind(own[name]) for name, kind in _DETAILS.items() if own.get(name) is not None}
+        # Earlier archives have policy_kwargs as they were typed.
+        fields["settings"] = comparable(fields.get("settings", {}))
         fields["seed"] = int(float(fields["seed"])) if fields["seed"] else None
         # A label that a report made up depends on which other runs it had, so the next one makes its own.
         if "labels" in own and fields["label"] == _unescape(f"'{own['labels'][1]}"):

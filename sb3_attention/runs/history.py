@@ -87,7 +87,7 @@ def concatenate(past: Run, child: Run, step: int) -> Run:
     changes = {key: child.settings.get(key) for key in keys if child.settings.get(key) != past.settings.get(key)}
     if child.algo != past.algo:
         changes["algo"] = child.algo
-    then = [*past.settings.get("then", []), *[changes] * bool(changes)]
+    settings = past.settings | ({"then": [*past.settings.get("then", []), changes]} if changes else {})
     metrics = {name: own.until(offset if own.source == MONITOR else step) for name, own in past.metrics.items()}
     for name, own in child.metrics.items():
         before, start = metrics.get(name, own.until(-1)), offset if own.source == MONITOR else step
@@ -102,7 +102,7 @@ def concatenate(past: Run, child: Run, step: int) -> Run:
         scores=np.concatenate([past.scores[:count], child.scores]),
         times=np.concatenate([past.times[:count], child.times]),
         length=step + child.length,
-        settings=past.settings | ({"then": then} if then else {}),
+        settings=settings,
         metrics=metrics,
         evaluation=child.evaluation,
         eval_curve=[point for point in past.eval_curve if point[0] <= step] + [[step + x, y] for x, y in child.eval_curve],

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Container
 from typing import Any
 
 from sb3_attention.registry import NETWORKS, is_dotted, is_users, name_network, network_of_class, short_name
 from sb3_attention.runs.atari import atari_wrapper_kwargs, game_of
 from sb3_attention.runs.folder import RunFolder
+from sb3_attention.runs.policy_kwargs import as_mapping, comparable
 from sb3_attention.runs.run import UNKNOWN
 
 LINEAR_SCHEDULE = r"lin(?:ear)?_"
@@ -30,7 +30,7 @@ def policy_of(folder: RunFolder, env: str) -> str:
     # `--policy` writes a dotted name to config.yml too, where the stock zoo has it.
     if (flag := str(folder.args.get("policy") or "")) and not (is_dotted(flag) and "policy" in folder.config):
         return flag
-    named, kwargs = str(folder.config.get("policy", UNKNOWN)), str(folder.config.get("policy_kwargs", ""))
+    named, kwargs = str(folder.config.get("policy", UNKNOWN)), as_mapping(folder.config.get("policy_kwargs"))
     is_alias = re.fullmatch(r"(Mlp|Cnn|MultiInput|Linear)(Lstm)?Policy", named)
     on_pixels = atari_wrapper_kwargs(folder.config) is not None and game_of(env)
     if (is_users(named) and not is_alias) or (named.startswith("Mlp") and on_pixels):
@@ -38,18 +38,14 @@ def policy_of(folder: RunFolder, env: str) -> str:
     is_ours = named.startswith("sb3_attention.")
     network = (is_ours and network_of_class(short_name(named))) or NETWORKS["baseline"]
     # As in the policy, an argument overrides what its class holds by default.
-    variant, head = (_argument("variant", kwargs) or "").lower() or network.variant, network.kind.name
-    if network.kind.module == "gates" and (per_action := _argument("per_action", kwargs)) in ("True", "False"):
-        head = "asf" if per_action == "True" else "state-attention"
-    extractor = _argument("features_extractor_class", kwargs) or short_name(named)
+    variant = str(as_mapping(kwargs.get("features_extractor_kwargs")).get("variant") or "").lower() or network.variant
+    head = network.kind.name
+    if network.kind.module == "gates" and kwargs.get("per_action") in (True, False):
+        head = "asf" if kwargs["per_action"] else "state-attention"
+    # The class's own name ends whatever expression gives it.
+    extractor = [UNKNOWN, *re.findall(r"\w+", str(kwargs.get("features_extractor_class") or named))][-1]
     torsos = dict.fromkeys([short_name(named), *_BUILT_IN_EXTRACTORS], variant) | {"SelfAttentionCNN": variant or "san"}
     return name_network(torsos.get(extractor, extractor), head)
-
-
-def _argument(name: str, kwargs: str) -> str | None:
-    """The last word of its value, in a dict or in a dict's source."""
-    match = re.search(rf"""\b{name}['"]?\s*[=:]\s*(?:\w+\()?['"]?(?:[\w.]+[.:])?(\w+)""", kwargs)
-    return match[1] if match and match[1] != "None" else None
 
 
 def planned_steps(folder: RunFolder) -> int:
@@ -57,29 +53,8 @@ def planned_steps(folder: RunFolder) -> int:
     return int(float(max(folder.args.get("n_timesteps") or 0, 0) or folder.config.get("n_timesteps") or 0))
 
 
-def without_options(settings: dict[str, Any], names: Container[str]) -> dict[str, Any]:
-    """Without these keys in a dict of ``policy_kwargs``, and without ``policy_kwargs`` if that leaves none."""
-    rest = dict(settings)
-    if isinstance(kwargs := rest.pop("policy_kwargs", None), dict):
-        kwargs = {key: value for key, value in kwargs.items() if key not in names}
-    return rest | ({"policy_kwargs": kwargs} if kwargs else {})
-
-
-def without_graphs(settings: dict[str, Any]) -> dict[str, Any]:
-    """``cuda_graphs`` changes nothing that a run learns. ``policy_kwargs`` may be a dict, or its Python source."""
-    kwargs = settings.get("policy_kwargs")
-    if "cuda_graphs" not in str(kwargs):
-        return settings
-    if not isinstance(kwargs, dict):
-        option = r"""["']?cuda_graphs["']?\s*[=:]\s*\w+"""
-        source = re.sub(rf",\s*{option}|{option}\s*,?\s*", "", str(kwargs))
-        settings = settings | {"policy_kwargs": {} if source in ("{}", "dict()") else source}
-    return without_options(settings, ["cuda_graphs"])
-
-
 def settings_of(folder: RunFolder) -> dict[str, Any]:
-    settings = {key: value for key, value in folder.config.items() if key not in ("policy", "n_timesteps", "callback")}
-    settings = without_graphs(settings)
+    settings = comparable({key: own for key, own in folder.config.items() if key not in ("policy", "n_timesteps", "callback")})
     if any(re.match(LINEAR_SCHEDULE, str(value)) for value in settings.values()):
         # The length of a run sets the pace of its schedules.
         settings["n_timesteps"] = planned_steps(folder)

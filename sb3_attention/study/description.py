@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sb3_attention.hyperparams_path import named_conf
-from sb3_attention.runs.records import without_graphs
+from sb3_attention.runs.policy_kwargs import comparable
 from sb3_attention.study import migrations
 from sb3_attention.study.job import Job
 from sb3_attention.study.settings import as_data
@@ -38,7 +38,7 @@ def settings_of(run: Run) -> dict[str, Any]:
     """What may not change once a run has begun. ``--fast`` may."""
     flags = {key: getattr(run.flags, key) for key in ("native_env", "env_kwargs", "eval_env_kwargs")}
     flags["precision"] = run.flags.precision == "bf16" and "bf16"
-    settings = without_graphs(dict(sorted(run.hyperparams.items()))) | {"n_timesteps": run.n_timesteps, "policy": run.policy}
+    settings = comparable(dict(sorted(run.hyperparams.items()))) | {"n_timesteps": run.n_timesteps, "policy": run.policy}
     return as_data(settings | {key: value for key, value in flags.items() if value})
 
 

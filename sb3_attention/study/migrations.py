@@ -5,6 +5,7 @@ from typing import Any
 
 from sb3_attention.hyperparams_path import CONFS, HYPERPARAMS, named_conf
 from sb3_attention.runs.folder import STUDY_RECORD, RunFolder, read_record
+from sb3_attention.runs.policy_kwargs import comparable
 from sb3_attention.typed_numbers import number
 
 # Version 2 gave the papers' files Baselines' value loss, and ASF's the authors' diversity term and annealing.
@@ -35,7 +36,7 @@ def merges_nested(recorded: dict[str, Any], unmerged: dict[str, Any]) -> bool:
     :param recorded: The settings with which it began.
     :param unmerged: Those that it would have without merging.
     """
-    return not is_same_setting(recorded.get("policy_kwargs"), unmerged.get("policy_kwargs"))
+    return not is_same_setting(comparable(recorded).get("policy_kwargs"), unmerged.get("policy_kwargs"))
 
 
 def skips_frames_once(folder: Path) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sb3_attention.errors import InputError
+from sb3_attention.runs.policy_kwargs import comparable
 from sb3_attention.study.migrations import is_same_setting
 
 
@@ -81,6 +82,7 @@ def _function_contents(function: types.FunctionType) -> dict[str, Any]:
 
 def refuse_changes(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
     """:param old: The settings with which the run in ``folder`` began."""
+    old, new = comparable(old), comparable(new)
     changed = [key for key in old | new if not is_same_setting(old.get(key), new.get(key))]
     if changed:
         lines = [f"  {key}: {old.get(key)!r} -> {new.get(key)!r}" for key in changed]

@@ -25,7 +25,7 @@ from sb3_attention.policies.dotted import import_class
 from sb3_attention.registry import NETWORKS, OPTIONS, Option, find_algorithm, is_dotted, network_of_class, short_name
 from sb3_attention.runs.atari import atari_wrapper_kwargs
 from sb3_attention.runs.folder import MAX_RECORD_BYTES, MAX_RECORD_VALUES
-from sb3_attention.runs.records import without_options
+from sb3_attention.runs.policy_kwargs import without_options
 from sb3_attention.typed_numbers import TypedLoader
 from sb3_attention.typed_values import BadValue, entries
 from sb3_attention.zoo.continuing import read_parent

@@ -143,7 +143,12 @@ def ours(name, policy_kwargs):
         (dict(policy_class="MlpLstmPolicy"), "baseline"),
         (dict(policy_class="mine.Policy"), "mine.Policy"),
         (dict(policy_kwargs="dict(features_extractor_class=mine.ResNet)"), "ResNet"),
-        (dict(policy_kwargs="dict(features_extractor_class=SelfAttentionCNN, x=dict(variant='psan'))"), "psan"),
+        (
+            dict(
+                policy_kwargs="dict(features_extractor_class=SelfAttentionCNN, features_extractor_kwargs=dict(variant='psan'))"
+            ),
+            "psan",
+        ),
         (ours("DQNASFPolicy", "dict(features_extractor_kwargs=dict(variant='san'))"), "san-asf"),
         (ours("SANPolicy", {"features_extractor_kwargs": {"variant": "sadn"}}), "sadn"),
         (ours("BaselinePolicy", "dict(features_extractor_kwargs={'variant': 'PSAN'})"), "psan"),

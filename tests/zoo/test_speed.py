@@ -13,7 +13,6 @@ from sb3_attention import ASFPolicy, DeviceRolloutBuffer
 from sb3_attention.bench import _check_against_plain, _contend, _receive
 from sb3_attention.policies.trained.verifying import errors_of
 from sb3_attention.report import read_runs
-from sb3_attention.runs.records import without_graphs
 from tests import equations
 from tests.commands import SHORT, cli, refusal
 from tests.policies.fake_cuda import FakeCuda
@@ -85,19 +84,6 @@ def test_fast_on_a_gpu_makes_an_ordinary_run(monkeypatch, capsys):
     cli("explain", model.format(5), "-o", "a.npz")
     for loaded in (PPO.load(model.format(run)) for run in (3, 4, 5)):
         assert isinstance(loaded.rollout_buffer, DeviceRolloutBuffer) and loaded.policy_kwargs == {"cuda_graphs": True}
-
-
-@pytest.mark.parametrize(
-    "kwargs, left",
-    [
-        ("dict(cuda_graphs=True, net_arch=[8])", "dict(net_arch=[8])"),
-        ("dict(net_arch=[8], cuda_graphs=True)", "dict(net_arch=[8])"),
-        ("{'a': 1, 'cuda_graphs': False, 'b': 2}", "{'a': 1, 'b': 2}"),
-        ("dict(cuda_graphs=True)", None),
-    ],
-)
-def test_graphs_are_no_setting_of_a_run(kwargs, left):
-    assert without_graphs({"policy_kwargs": kwargs}).get("policy_kwargs") == left
 
 
 def test_continuing_keeps_the_precision_unless_told():
