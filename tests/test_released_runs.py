@@ -14,8 +14,10 @@ from stable_baselines3 import DQN, PPO
 
 from sb3_attention import ASFPolicy, load_agent
 from sb3_attention.report import read_runs
+from sb3_attention.study.running import prepare
 from tests.commands import cli
 from tests.interface import RELEASED
+from tests.study.helpers import trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
 
@@ -29,6 +31,7 @@ def release(request, tmp_path, monkeypatch):
     with zipfile.ZipFile(Path(__file__).parent / f"released/{request.param}.zip") as bundle:
         bundle.extractall(tmp_path)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "orig_argv", [])
 
 
 def assert_scores(runs, released_table):
@@ -40,6 +43,12 @@ def assert_scores(runs, released_table):
 
 def contents(folder):
     return {file: file.read_bytes() for file in Path(folder).rglob("*") if file.is_file() and not file.name.startswith(".")}
+
+
+def finish(study):
+    """In this process, since workers have tests of their own. The command then writes the report."""
+    trained(prepare(f"{study}.yml", Path(study)).todo)
+    cli("study", f"{study}.yml", "-f", study)
 
 
 def test_a_run_loads_with_its_normalisation(release):
@@ -117,7 +126,7 @@ def test_a_half_finished_study_resumes_and_finishes(release):
     evaluations = dict(np.load(run / "evaluations.npz"))
     assert 0 < saved.num_timesteps < 2048 and len(monitors) == 2
 
-    cli("study", "interrupted.yml", "-f", "interrupted")
+    finish("interrupted")
 
     assert contents("interrupted/baseline") == finished and not (run / "checkpoint.zip").exists()
     model, env = load_agent(run)
@@ -141,7 +150,7 @@ def test_a_paused_study_goes_on_with_its_replay_buffer(release):
         return model
 
     paused = final_model()
-    cli("study", "paused.yml", "-f", "paused")
+    finish("paused")
     model = final_model()
     assert (paused.num_timesteps, model.num_timesteps, model.replay_buffer.size()) == (128, 256, 256)
     np.testing.assert_array_equal(model.replay_buffer.observations[:128], paused.replay_buffer.observations[:128])

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 def test_learns_to_find_the_bright_square(name):
     policy = getattr(sb3_attention, NETWORKS[name].class_name)
     model = PPO(policy, make_vec_env(Quadrants, 8), n_steps=32, batch_size=64, n_epochs=4, gamma=0.0, seed=0)
-    model.learn(2000)
+    model.learn(1280)
     frames = np.stack([Quadrants().frame(quadrant) for quadrant in range(4)])
     assert model.predict(frames, deterministic=True)[0].tolist() == [0, 1, 2, 3]
 
@@ -33,7 +33,8 @@ def test_asf_learns_cartpole():
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_each_algorithm_learns_with_asf(algo):
     env, algorithm = Signs(continuous=ALGORITHMS[algo].actions == ("Box",)), algorithm_class(algo)
-    policy, kwargs = sb3_attention.resolve_policy("asf", algo, env, dict(net_arch=[32]))
+    small = {"qrdqn": dict(n_quantiles=10), "ppo_lstm": dict(lstm_hidden_size=32)}.get(algo, {})
+    policy, kwargs = sb3_attention.resolve_policy("asf", algo, env, dict(net_arch=[32], **small))
     if issubclass(algorithm, OffPolicyAlgorithm):
         settings, steps = dict(learning_starts=200, batch_size=32, train_freq=1), 700
         if algo in ("sac", "tqc"):
