@@ -64,7 +64,7 @@ def load(path: str | Path, args: argparse.Namespace, n_envs: int = 1, render: bo
         seed=args.seed,
     )
     for word in args.attention:
-        mark_attention(model, *_mark(word))
+        mark_attention(model, *_parse_mark(word))
     return model, env, plays_deterministically(id_of(env)) if args.deterministic is None else args.deterministic
 
 
@@ -83,7 +83,7 @@ def _wrappers(words: Sequence[str], flag: str) -> list[dict[str, dict[str, Any]]
     return [{name: read_pairs(pairs, flag)} for name, pairs in wrappers]
 
 
-def _mark(word: str) -> tuple[str, str, list[str], tuple[int, int] | None]:
+def _parse_mark(word: str) -> tuple[str, str, list[str], tuple[int, int] | None]:
     shape = re.search(r":(\d+)x(\d+)$", word)
     layer, over, per = [*word[: shape and shape.start()].split(":", 2), "", ""][:3]
     return layer, over, per.split(",") if per else [], shape and (int(shape[1]), int(shape[2]))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sb3_attention.explain.probe import PolicyInput, by_key
-from sb3_attention.policies.spaces import parts_of
+from sb3_attention.explain.probe import PolicyInput
+from sb3_attention.policies.spaces import by_key, observation_of, parts_of
 
 
 def buffered_states(model: Any, count: int) -> PolicyInput | None:
@@ -15,8 +15,8 @@ def buffered_states(model: Any, count: int) -> PolicyInput | None:
     if buffer is None or (size := buffer.size() * buffer.n_envs) < count:
         return None
     chosen, spaces = np.random.default_rng(0).choice(size, count, replace=False), parts_of(model.observation_space)
-    parts = {key: part.reshape(-1, *spaces[key].shape)[chosen] for key, part in by_key(buffer.observations).items()}
-    obs = parts.get(None, parts)
+    kept = by_key(buffer.observations)
+    obs = observation_of({key: part.reshape(-1, *spaces[key].shape)[chosen] for key, part in kept.items()})
     if replay is not None and (normaliser := model.get_vec_normalize_env()) is not None:
         # A replay buffer holds raw observations.
         obs = normaliser.normalize_obs(obs)

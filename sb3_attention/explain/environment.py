@@ -1,23 +1,16 @@
-"""What a live environment says about itself, and holding its running statistics still."""
+"""What a live environment says about itself."""
 
 import contextlib
-import copy
 import math
-import warnings
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward
-from gymnasium.wrappers.utils import RunningMeanStd
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, VecTransposeImage
 
 from sb3_attention.envs import NativeAtariVecEnv
-from sb3_attention.policies.normalisation import is_wrapped, layers_of
-
-# Statistics of fewer observations than the first are no scale to play on. They are then gathered over the second.
-_FEW, _WARM_UP = 100, 1000
-_STATISTICS = {"obs_rms": NormalizeObservation, "return_rms": NormalizeReward, "discounted_reward": NormalizeReward}
+from sb3_attention.policies.normalisation import layers_of
+from sb3_attention.policies.spaces import parts_of
 
 
 def has(env: VecEnv, name: str) -> bool:
@@ -53,6 +46,28 @@ def stacked_frames(env: VecEnv) -> int | None:
     return math.prod(counts) if counts else None
 
 
+def steps_on_first_axis(env: VecEnv, key: str | None) -> int | None:
+    """How many steps are stacked along a vector, or as a table's rows. ``VecFrameStack`` only makes rows longer."""
+    is_table = len(parts_of(env.observation_space)[key].shape or ()) == 2
+    return attribute(env, "stack_size") if is_table else stacked_frames(env)
+
+
+def frame_indices(env: VecEnv, key: str | None) -> list[tuple]:
+    """The index of each frame that is stacked in a key, oldest first. Gymnasium's stacker and ALE's use the first axis."""
+    space, count, axis, is_transposed = parts_of(env.observation_space)[key], stacked_frames(env) or 1, 0, False
+    for layer in layers_of(env):
+        is_transposed |= isinstance(layer, VecTransposeImage) and not layer.skip and is_image_space(space)
+        if isinstance(layer, VecFrameStack):
+            stacker = getattr(layer.stacked_obs, "sub_stacked_observations", {}).get(key, layer.stacked_obs)
+            count, axis = stacker.n_stack, stacker.repeat_axis
+            break
+    if count == 1 or not space.shape:
+        return []
+    axis = (axis + is_transposed) % len(space.shape)
+    size, rest = divmod(space.shape[axis], count)
+    return [] if rest else [(*[slice(None)] * axis, slice(frame * size, (frame + 1) * size)) for frame in range(count)]
+
+
 def screen_of(env: VecEnv) -> np.ndarray | None:
     """The first environment's picture, if it was made with ``render_mode="rgb_array"``."""
     with contextlib.suppress(AttributeError, NotImplementedError):
@@ -70,46 +85,3 @@ def innermost(env: VecEnv) -> list[Any]:
     """The bare environments, or the ``VecEnv`` itself if they are out of reach."""
     *_, inner = layers_of(env)
     return [each.unwrapped for each in inner.envs] if isinstance(inner, DummyVecEnv) else [inner]
-
-
-class _FrozenMeanStd(RunningMeanStd):
-    """Both wrappers name their switch ``update_running_mean``, so a ``VecEnv`` reaches only the outer one's."""
-
-    def __init__(self, running: RunningMeanStd) -> None:
-        self.mean, self.var, self.count = running.mean, running.var, running.count
-
-    def update(self, x: Any) -> None:
-        pass
-
-
-@contextlib.contextmanager
-def frozen_statistics(env: VecEnv, play: Callable[[int], Any]) -> Iterator[None]:
-    """
-    Those of ``VecNormalize`` and of Gymnasium's two normalisers. Afterwards they are as they were.
-
-    :param play: Plays that many steps.
-    """
-
-    def put(name: str, values: list[Any]) -> None:
-        for index, value in enumerate(values):
-            env.env_method("set_wrapper_attr", name, value, indices=index)
-
-    originals = {name: env.get_attr(name) for name, wrapper in _STATISTICS.items() if is_wrapped(env, wrapper)}
-    with contextlib.ExitStack() as stack:
-        for layer in (layer for layer in layers_of(env) if isinstance(layer, VecNormalize)):
-            # Playing rebinds these, and changes none in place.
-            stack.callback(vars(layer).update, {key: getattr(layer, key) for key in ("training", "norm_reward", "returns")})
-            layer.training = layer.norm_reward = False
-        for name, values in originals.items():
-            stack.callback(put, name, values)
-            put(name, copy.deepcopy(values))
-        if any(each.count < _FEW for each in originals.get("obs_rms", [])):
-            warnings.warn(
-                f"This environment's NormalizeObservation has no statistics yet, so {_WARM_UP:,} steps are played to gather "
-                "some. The agent may play worse than with those of its training: copy that wrapper's obs_rms into this one.",
-                stacklevel=2,
-            )
-            play(_WARM_UP)
-        for name in originals.keys() & {"obs_rms", "return_rms"}:
-            put(name, list(map(_FrozenMeanStd, env.get_attr(name))))
-        yield

@@ -28,7 +28,7 @@ def episode_counts(first: int, most: int) -> list[int]:
     looks = [first]
     while 3 * looks[-1] <= most:
         looks.append(2 * looks[-1])
-    return looks + [most] * (most > first)
+    return [*looks, most] if most > first else looks
 
 
 def judge_losses(

@@ -6,17 +6,16 @@ from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import stacked_frames
+from sb3_attention.explain.environment import frame_indices
 from sb3_attention.explain.names import input_names, row_names
 from sb3_attention.explain.play import Player
-from sb3_attention.explain.probe import Probe, by_key, keys_but_masks, masks_of
-from sb3_attention.pictures.legends import frame_name
+from sb3_attention.explain.probe import Probe, keys_but_masks, masks_of
+from sb3_attention.pictures.legends import age_name
 from sb3_attention.policies.normalisation import layers_of
-from sb3_attention.policies.spaces import parts_of
+from sb3_attention.policies.spaces import by_key, observation_of, parts_of
 from sb3_attention.policies.torsos.tokens import token_sets
 
 #: Observations by key, as ``by_key`` gives them.
@@ -117,9 +116,9 @@ def inputs_of(player: Player, key: str | None, state_names: Sequence[str] | None
 def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[str], list[Input]]:
     """The frames, columns or entries of the probe's key, or else the whole of it."""
     env, key, shape = player.env, probe.key, list(probe.space.shape or ())
-    if frames := _frames(env, key):
-        names = [frame_name(age) for age in reversed(range(len(frames)))]
-        of_mask = _frames(env, mask_key or key)
+    if frames := frame_indices(env, key):
+        names = [age_name(age) for age in reversed(range(len(frames)))]
+        of_mask = frame_indices(env, mask_key or key)
         return names, [Part({key: own, mask_key or key: mask}) for own, mask in zip(frames, of_mask, strict=True)]
     tokens = token_sets(probe.policy).get(key)
     n_entities = tokens.count if tokens and tokens.kind == "entities" else None
@@ -147,22 +146,6 @@ def _zeros(player: Player) -> Batch:
     for layer in reversed(list(layers_of(player.env))):
         if isinstance(layer, VecNormalize):
             blank: Any = {key: np.zeros((1, *part.shape)) for key, part in parts_of(layer.observation_space).items()}
-            normalised = by_key(layer.normalize_obs(blank.get(None, blank)))
+            normalised = by_key(layer.normalize_obs(observation_of(blank)))
             zeros |= {key: part for key, part in normalised.items() if key in zeros and part.shape == zeros[key].shape}
     return zeros
-
-
-def _frames(env: VecEnv, key: str | None) -> list[tuple]:
-    """The index of each frame that is stacked in a key, oldest first. Gymnasium's stacker and ALE's use the first axis."""
-    space, count, axis, is_transposed = parts_of(env.observation_space)[key], stacked_frames(env) or 1, 0, False
-    for layer in layers_of(env):
-        is_transposed |= isinstance(layer, VecTransposeImage) and not layer.skip and is_image_space(space)
-        if isinstance(layer, VecFrameStack):
-            stacker = getattr(layer.stacked_obs, "sub_stacked_observations", {}).get(key, layer.stacked_obs)
-            count, axis = stacker.n_stack, stacker.repeat_axis
-            break
-    if count == 1 or not space.shape:
-        return []
-    axis = (axis + is_transposed) % len(space.shape)
-    size, rest = divmod(space.shape[axis], count)
-    return [] if rest else [(*[slice(None)] * axis, slice(frame * size, (frame + 1) * size)) for frame in range(count)]

@@ -7,12 +7,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain import highway
-from sb3_attention.explain.environment import attribute, has, id_of, stacked_frames
+from sb3_attention.explain.environment import attribute, has, id_of, stacked_frames, steps_on_first_axis
 from sb3_attention.explain.probe import Probe
-from sb3_attention.pictures.memory import age_name
-from sb3_attention.policies.spaces import count_axes, parts_of
+from sb3_attention.pictures.legends import age_name
 from sb3_attention.policies.torsos.kinds import TABLES
-from sb3_attention.policies.torsos.tokens import TokenTorso
+from sb3_attention.policies.torsos.tokens import token_sets
 
 _LANDER = ["x", "y", "x velocity", "y velocity", "angle", "angular velocity", "left leg", "right leg"]
 # By the start of the id: inputs, discrete actions, continuous actions. From each environment's documentation.
@@ -53,22 +52,16 @@ def row_names(probe: Probe, given: Sequence[str] | None = None, env: VecEnv | No
     count = _count_rows(probe)
     if given:
         return _checked(given, count, "--row-names")
-    if env is not None and count == _steps_along_first_axis(env, probe.key):
+    if env is not None and count == steps_on_first_axis(env, probe.key):
         return [age_name(age) for age in reversed(range(count))]
     return [f"row {index}" for index in range(count)]
-
-
-def _steps_along_first_axis(env: VecEnv, key: str | None) -> int | None:
-    # VecFrameStack makes a table's rows longer, and only Gymnasium's stacker adds rows.
-    is_table = count_axes(parts_of(env.observation_space)[key]) == 2
-    return attribute(env, "stack_size") if is_table else stacked_frames(env)
 
 
 def _count_rows(probe: Probe) -> int:
     if probe.is_table:
         return probe.space.shape[0]
-    sets = probe.extractor.sets if isinstance(probe.extractor, TokenTorso) else []
-    return next((each.count for each in sets if each.key == probe.key and each.kind in TABLES), 0)
+    tokens = token_sets(probe.policy).get(probe.key)
+    return tokens.count if tokens and tokens.kind in TABLES else 0
 
 
 def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -23,11 +23,12 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.errors import InputError
-from sb3_attention.explain.environment import attribute, frozen_statistics, has, shares_with
-from sb3_attention.explain.probe import PolicyInput, by_key
+from sb3_attention.explain.environment import attribute, has, shares_with
+from sb3_attention.explain.probe import PolicyInput
+from sb3_attention.explain.statistics import frozen_statistics
 from sb3_attention.padding import check_padded
 from sb3_attention.policies.normalisation import has_statistics, is_wrapped, layers_of, refuse_normalised, was_normalised
-from sb3_attention.policies.spaces import check_fit
+from sb3_attention.policies.spaces import by_key, check_fit, observation_of
 from sb3_attention.policies.torsos.tokens import masks_read, token_sets
 from sb3_attention.policies.trained.outputs import evaluating, policy_of
 
@@ -113,7 +114,7 @@ class Player:
         obs = {key: part[:1].copy() for key, part in by_key(self.obs).items()}
         state = self.state and RNNStates(*(tuple(half[:, :1] for half in part) for part in self.state))
         masks = self.action_masks()
-        return PolicyInput(obs.get(None, obs), state, self.starts[:1], None if masks is None else masks[:1])
+        return PolicyInput(observation_of(obs), state, self.starts[:1], None if masks is None else masks[:1])
 
     def action_masks(self) -> np.ndarray | None:
         return get_action_masks(self.env) if self._is_masked else None
@@ -160,7 +161,7 @@ class Player:
         # The actor's state, whose second axis is the batch.
         state = states[0] and tuple(th.cat(parts, dim=1) for parts in zip(*(each.pi for each in states), strict=True))
         mask = None if masks[0] is None else np.concatenate(masks)
-        return PolicyInput(obs.get(None, obs), state, np.concatenate(starts), mask), deciding_rows, deciding_ages
+        return PolicyInput(observation_of(obs), state, np.concatenate(starts), mask), deciding_rows, deciding_ages
 
     def fingerprint(self, steps: int, seed: int = 0) -> int:
         """Play from a seed, for a checksum of the rewards and observations. Their bytes count, so NaN equals NaN."""

@@ -17,9 +17,11 @@ from sb3_attention.padding import padding_masks
 from sb3_attention.policies.spaces import (
     CHANNELS_FIRST,
     Layout,
+    by_key,
     count_outputs,
     from_channels_first,
     image_keys,
+    observation_of,
     parts_of,
     to_channels_first,
 )
@@ -138,7 +140,7 @@ class Probe:
         # Switching every module's mode takes as long as a small network's pass.
         mode = evaluating(self.policy) if any(each.training for each in self.modules.values()) else contextlib.nullcontext()
         with mode, without_cudnn(), th.inference_mode(False), th.set_grad_enabled(grad):
-            return (self.heads.scores if self.target == "action" else self.heads.value)(obs.get(None, obs), self.state)
+            return (self.heads.scores if self.target == "action" else self.heads.value)(observation_of(obs), self.state)
 
     def trace(self, layers: Iterable[nn.Module]) -> list[LayerCall]:
         """The calls of these layers in one pass, in the order in which they return."""
@@ -177,11 +179,6 @@ def without_cudnn() -> Iterator[None]:
         yield
     finally:
         th.backends.cudnn.enabled = before
-
-
-def by_key(obs: Any) -> dict[Any, Any]:
-    """A Dict observation as it is, or any other under the key ``None``."""
-    return obs if isinstance(obs, dict) else {None: obs}
 
 
 def masks_of(policy: Any) -> dict[str | None, str]:

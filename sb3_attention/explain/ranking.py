@@ -16,12 +16,13 @@ from sb3_attention.explain.environment import id_of
 from sb3_attention.explain.evidence import EpisodeResult, mean_size, return_change
 from sb3_attention.explain.inputs import Batch, Input, inputs_of
 from sb3_attention.explain.play import Player, playing
-from sb3_attention.explain.probe import PolicyInput, Probe, by_key, likely_keys
+from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
 from sb3_attention.explain.trials import ENDLESS, BeforeStep, ObservationPool, SeededEpisodes
 from sb3_attention.explain.verdict import return_digits
 from sb3_attention.paper import PaperFigure
 from sb3_attention.pictures.importance import importance_bars
 from sb3_attention.policies.resolve import policy_name
+from sb3_attention.policies.spaces import by_key, observation_of
 from sb3_attention.progress import progress_lines
 
 PROGRESS = "{:,} of {:,} episodes"
@@ -192,8 +193,7 @@ class _Plays:
 
     def swapped(self, swapped: Input) -> list[EpisodeResult]:
         def show(running: dict[int, int]) -> None:
-            obs = self._with(swapped, running)
-            self.player.obs = obs.get(None, obs)
+            self.player.obs = observation_of(self._with(swapped, running))
 
         self.played.append([])
         return self.episodes.extend(self.played[-1], self.count, show)
@@ -220,7 +220,7 @@ class _Plays:
         copies = [by_key(self.player.obs), *(self._with(each, running) for each in self.inputs)]
         obs, masks = {key: np.concatenate([each[key] for each in copies]) for key in copies[0]}, self.player.action_masks()
         starts = np.tile(self.player.starts, len(copies))
-        return PolicyInput(obs.get(None, obs), None, starts, None if masks is None else np.concatenate([masks] * len(copies)))
+        return PolicyInput(observation_of(obs), None, starts, None if masks is None else np.concatenate([masks] * len(copies)))
 
     def _moves(self, given: PolicyInput) -> np.ndarray:
         """[inputs, environments]"""

@@ -10,22 +10,20 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain import highway
-from sb3_attention.explain.environment import attribute, has, stacked_frames
+from sb3_attention.explain.environment import attribute, has, steps_on_first_axis
 from sb3_attention.explain.play import Player
-from sb3_attention.explain.probe import by_key, keys_but_masks
+from sb3_attention.explain.probe import keys_but_masks
 from sb3_attention.pictures.steps import Panel
 from sb3_attention.policies.normalisation import layers_of
-from sb3_attention.policies.spaces import parts_of
+from sb3_attention.policies.spaces import by_key, parts_of
 
 
 def with_scene(panel: Panel, player: Player) -> Panel:
     """The panel, with a scene if its rows are objects that the environment can place. Call it after rendering."""
-    env, shape = player.env, parts_of(player.policy.observation_space)[panel.key].shape or ()
-    # Gymnasium stacks frames on a new axis, and SB3 along the last.
-    rows_are_steps = (stacked_frames(env) or 1) > 1 and (len(shape) == 1 or has(env, "stack_size"))
+    rows_are_steps = (steps_on_first_axis(player.env, panel.key) or 1) > 1
     if not panel.rows or not panel.kinds or rows_are_steps or _given_pixels(panel, player) is None:
         return panel
-    fps = (attribute(env, "metadata") or {}).get("render_fps") or panel.fps
+    fps = (attribute(player.env, "metadata") or {}).get("render_fps") or panel.fps
     return replace(panel, has_scene=True, fps=float(np.clip(fps, 0.1, panel.fps)))
 
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from sb3_attention.errors import InputError
 from sb3_attention.explain.evidence import BLIND, INTACT, EpisodeResult, episode_counts, judge_losses
 from sb3_attention.explain.play import Player
-from sb3_attention.explain.probe import by_key
+from sb3_attention.policies.spaces import by_key, observation_of
 
 FIRST_EPISODES, MOST_EPISODES = 10, 1000
 #: The default budget of one test, in steps. With a large observation, such as an image, a step costs far more.
@@ -50,8 +50,7 @@ class ObservationPool:
     def draw(self, count: int) -> Any:
         """A batch."""
         drawn = [self.kept[place] for place in self.generator.integers(len(self.kept), size=count)]
-        batch = {key: np.stack([parts[key] for parts in drawn]) for key in drawn[0]}
-        return batch.get(None, batch)
+        return observation_of({key: np.stack([parts[key] for parts in drawn]) for key in drawn[0]})
 
     def everything(self) -> dict[str | None, np.ndarray]:
         return {key: np.stack([parts[key] for parts in self.kept]) for key in self.kept[0]}

@@ -14,7 +14,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.play import wrap_as_trained
 from sb3_attention.loading.environment import EnvRecipe, import_packages, read_env_kwargs
 from sb3_attention.loading.models import load_model
-from sb3_attention.policies.heads.queries import for_other_count
+from sb3_attention.policies.trained.any_count import for_other_count
 from sb3_attention.runs.folder import RunFolder, find_run_folders, read_record
 
 
@@ -74,7 +74,7 @@ def load_agent(
     trained_on = f" It was trained on {run.args['env']}." if "env" in run.args else ""
     try:
         built = recipe.build(n_envs, seed, render)
-        if resized := for_other_count(model.policy, BaseAlgorithm._wrap_env(built)):
+        if resized := for_other_count(model.policy, BaseAlgorithm._wrap_env(built).observation_space):
             model = load_model(file, run.args.get("algo"), device=device, config=run.config, spaces=resized)
         built = wrap_as_trained(model, built)
     except InputError as error:

@@ -19,7 +19,7 @@ from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.loading.models import what_to_install
 from sb3_attention.padding import check_padded
 from sb3_attention.policies.dotted import import_from_current_folder
-from sb3_attention.policies.spaces import parts_of
+from sb3_attention.policies.spaces import observation_of, parts_of, space_of
 from sb3_attention.typed_values import hints_of, read_arguments
 
 # How Gymnasium, SB3 and users' classes report arguments that they cannot use.
@@ -115,8 +115,7 @@ def _read_statistics(path: Path) -> VecNormalize:
 
 
 def _shapes(env: VecEnv) -> Any:
-    space = env.observation_space
-    return {key: part.shape for key, part in space.items()} if isinstance(space, gym.spaces.Dict) else space.shape
+    return observation_of({key: part.shape for key, part in parts_of(env.observation_space).items()})
 
 
 def _normalised(env: VecEnv, statistics: VecNormalize) -> VecEnv:
@@ -127,8 +126,7 @@ def _normalised(env: VecEnv, statistics: VecNormalize) -> VecEnv:
     kept = {key: own[key] for key in vars(statistics).get("norm_obs_keys") or own} if statistics.norm_obs else {}
     if any(key not in given or given[key].shape != part.shape for key, part in kept.items()):
         raise InputError(f"The statistics are for observations of shape {_shapes(statistics)}, and these have {_shapes(env)}.")
-    parts = given | kept
-    statistics.observation_space = parts[None] if None in parts else gym.spaces.Dict(list(parts.items()))
+    statistics.observation_space = space_of(given | kept)
     statistics.set_venv(env)
     statistics.action_space = env.action_space
     statistics.training = statistics.norm_reward = False

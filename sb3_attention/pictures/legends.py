@@ -69,6 +69,6 @@ SAME_WITHIN = 0.001
 SAME = f"The actions' weights are the same, to within {SAME_WITHIN:.1%}."
 
 
-def frame_name(age: int) -> str:
-    """Of a stacked frame that is so many steps old."""
-    return f"frame t-{age}" if age else "frame t"
+def age_name(age: int) -> str:
+    """Of a stacked frame, or a remembered step, that is so many steps old."""
+    return "this step" if age == 0 else f"{age:,} {'step' if age == 1 else 'steps'} ago"

@@ -6,14 +6,10 @@ import numpy as np
 
 from sb3_attention.pictures import canvas
 from sb3_attention.pictures.canvas import Picture
-from sb3_attention.pictures.legends import LEGENDS
+from sb3_attention.pictures.legends import LEGENDS, age_name
 from sb3_attention.pictures.overlays import Scale
 
 _WIDTH, _HEIGHT, _LINE, _NOT_YET = 840, 400, 20, 235
-
-
-def age_name(age: int) -> str:
-    return "this step" if age == 0 else f"{age:,} {'step' if age == 1 else 'steps'} ago"
 
 
 def step_against_age(title: str, rows: Sequence[np.ndarray], cmap: str | None) -> Picture:

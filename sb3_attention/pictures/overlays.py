@@ -16,13 +16,13 @@ DEFAULT, DEFAULT_SIGNED = "viridis", "RdBu_r"
 RED = "red"
 # The share of a frame's variance that the shrunken screen must explain to be the same view.
 _SAME_VIEW = 0.9
-# A map over a frame is clear up to its median, taken within these shares of its scale. The page's script has the same.
-_CLEAR = (0.1, 0.6)
+#: A map over a frame is clear up to its median, taken within these shares of its scale.
+CLEAR = (0.1, 0.6)
 
 
 def colour_map(name: str | None, signed: bool = False) -> Colormap:
     if name == RED:
-        return LinearSegmentedColormap.from_list(RED, ["#0070ff"] * signed + ["black", "red"])
+        return LinearSegmentedColormap.from_list(RED, ["#0070ff", "black", "red"] if signed else ["black", "red"])
     if name is not None and name not in matplotlib.colormaps:
         hint = did_you_mean(name, [RED, *matplotlib.colormaps])
         raise InputError(f"Unknown colour map {name!r}.{hint} Give 'red', or one of matplotlib's, such as 'inferno'.")
@@ -41,7 +41,7 @@ class Scale:
     high: float
     cmap: str | None = None
     signed: bool = False
-    clear: float = _CLEAR[0]
+    clear: float = CLEAR[0]
 
     @classmethod
     def of(cls, values: np.ndarray, cmap: str | None = None, signed: bool = False, from_zero: bool = False) -> "Scale":
@@ -52,7 +52,7 @@ class Scale:
             return cls(-(max(-low, high) or 1.0), max(-low, high) or 1.0, cmap, signed)
         low = min(low, 0.0) if from_zero or low == high or low < high / 20 else low
         high = high if high > low else low + 1
-        return cls(low, high, cmap, clear=float(np.clip((np.median(values) - low) / (high - low), *_CLEAR)))
+        return cls(low, high, cmap, clear=float(np.clip((np.median(values) - low) / (high - low), *CLEAR)))
 
     def colours(self, values: np.ndarray) -> np.ndarray:
         return colour_map(self.cmap, self.signed)((values - self.low) / (self.high - self.low), bytes=True)[..., :3]

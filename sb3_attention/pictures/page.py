@@ -14,9 +14,8 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from sb3_attention.pictures import overlays
+from sb3_attention.pictures import overlays, scene
 from sb3_attention.pictures.legends import DIFFERENCE, LEGENDS, SAME, SAME_WITHIN
-from sb3_attention.pictures.scene import in_view
 from sb3_attention.pictures.steps import MAX_ACTIONS, Explanation, Panel, Step
 from sb3_attention.pictures.style import FigureStyle
 
@@ -67,11 +66,10 @@ def write_page(path: Path, title: str, panels: Sequence[Panel], steps: Iterable[
         "difference": DIFFERENCE,
         "same": {"words": SAME, "within": SAME_WITHIN},
         "maxActions": MAX_ACTIONS,
+        "clear": overlays.CLEAR,
+        "rings": {name: getattr(scene, name) for name in ("INNER", "THICKEST", "FEW", "LABELS", "LABELLED")},
         "ramps": {name: [_ramp(name, False), _ramp(name if name == overlays.RED else None, True)] for name in cmaps},
-        "start": {
-            "explain": _first_explained(first),
-            "opacity": style.opacity_for(first.is_grid),
-        },
+        "start": {"explain": _first_explained(first), "opacity": style.opacity_for(first.is_grid)},
     }
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -117,7 +115,7 @@ def _explained(panel: Panel, explanation: Explanation, screen: np.ndarray | None
         result["padding"] = np.flatnonzero(padding).tolist()
     if (points := explanation.points) is not None and screen is not None:
         # As shares of the screen's sides, since the page may shrink it.
-        shares, is_seen = (points / screen.shape[1::-1]).round(4).tolist(), in_view(points, screen)
+        shares, is_seen = (points / screen.shape[1::-1]).round(4).tolist(), scene.in_view(points, screen)
         result["points"] = [point if seen else None for point, seen in zip(shares, is_seen, strict=True)]
     return result
 

@@ -9,12 +9,12 @@ from sb3_attention.pictures import canvas, tables
 from sb3_attention.pictures.canvas import Picture
 from sb3_attention.pictures.overlays import Scale
 
-# A ring's inner radius and its greatest thickness, as shares of the frame's mean side. The page's script has the same.
-_INNER, _THICKEST = 0.05, 0.028
-# With more rows than this, rings shrink.
-_FEW = 16
-# So many of the heaviest objects get a label, if they have this share of the scale.
-_LABELS, _LABELLED = 3, 0.25
+#: A ring's inner radius and its greatest thickness, as shares of the frame's mean side.
+INNER, THICKEST = 0.05, 0.028
+#: With more rows than this, rings shrink.
+FEW = 16
+#: So many of the heaviest objects get a label, if they have this share of the scale.
+LABELS, LABELLED = 3, 0.25
 # Where a label may go, in order of preference.
 _SIDES = np.array([(0, -1), (0, 1), (1, 0), (-1, 0)])
 # Pillow draws no smooth edges, so rings are drawn larger.
@@ -37,14 +37,14 @@ def marked(
     """:param names: The rows' labels. The default is their weights."""
     zoom = height / screen.shape[0]
     width, is_seen = max(round(screen.shape[1] * zoom), 1), in_view(points, screen)
-    shares, centres, side = np.abs(weights) / scale.high, zoom * points, (width * height * min(_FEW / len(points), 1)) ** 0.5
-    inner, radii = side * _INNER, side * (_INNER + _THICKEST * shares) + 1
+    shares, centres, side = np.abs(weights) / scale.high, zoom * points, (width * height * min(FEW / len(points), 1)) ** 0.5
+    inner, radii = side * INNER, side * (INNER + THICKEST * shares) + 1
     rows = [row for row in np.argsort(shares, kind="stable") if is_seen[row]]
     plain = Image.fromarray(screen).convert("RGB").resize((_ZOOM * width, _ZOOM * height), Image.Resampling.BICUBIC)
     image, windows = plain.copy(), Image.new("L", plain.size)
     for row in rows:
         # An edge sets a heavy ring off from a background of any colour.
-        if shares[row] >= _LABELLED:
+        if shares[row] >= LABELLED:
             _ring(image, centres[row], inner, radii[row] + 1, "black")
         _ring(image, centres[row], inner, radii[row], tuple(scale.colours(weights[row, None])[0].tolist()))
         _ring(windows, centres[row], 0, 0.9 * inner, 128)
@@ -54,7 +54,7 @@ def marked(
     parts = list(canvas.pixels(np.asarray(image), width, height).parts)
     # The middles and half sides of what a label should not cover.
     rings, labels = [(centres[row], radii[row]) for row in rows], list[tuple[np.ndarray, np.ndarray]]()
-    for row in (row for row in rows[::-1][:_LABELS] if shares[row] >= _LABELLED):
+    for row in (row for row in rows[::-1][:LABELS] if shares[row] >= LABELLED):
         words = canvas.text(names[row] if names else tables.brief(weights[row], scale.high), size=15)
         label = canvas.layered(canvas.pixels(np.full((1, 1, 3), 255, np.uint8), words.width + 4, words.height), words)
         half = np.array([label.width, label.height]) / 2

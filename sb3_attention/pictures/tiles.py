@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from sb3_attention.pictures import canvas, overlays, scene, tables
 from sb3_attention.pictures.canvas import GAP, PAGE_WIDTH, Picture
-from sb3_attention.pictures.legends import SAME, frame_name
+from sb3_attention.pictures.legends import SAME, age_name
 from sb3_attention.pictures.overlays import Scale
 from sb3_attention.pictures.step_maps import Map, StepMaps
 from sb3_attention.pictures.style import FigureStyle
@@ -79,7 +79,7 @@ def _frame(step: StepMaps) -> np.ndarray:
 def _each_frame(step: StepMaps) -> list[Map]:
     maps = step.explanation.saliency
     shares = maps.sum(axis=(1, 2)) / (maps.sum() or 1)
-    return [Map(maps[at], frame_name(len(maps) - 1 - at), f"{share:.0%} of the map") for at, share in enumerate(shares)]
+    return [Map(maps[at], age_name(len(maps) - 1 - at), f"{share:.0%} of the map") for at, share in enumerate(shares)]
 
 
 def _tiles(step: StepMaps, maps: Sequence[Map], style: FigureStyle, height: int) -> tuple[list[Picture], Picture]:

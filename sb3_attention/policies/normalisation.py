@@ -9,6 +9,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from sb3_attention.errors import InputError
+from sb3_attention.policies.spaces import by_key
 
 
 def layers_of(env: VecEnv) -> Iterator[VecEnv]:
@@ -55,8 +56,4 @@ def was_normalised(model: Any) -> bool:
 
 def has_statistics(wrapper: VecNormalize) -> bool:
     """A new wrapper has seen nothing, and so leaves observations as they are."""
-    if not wrapper.norm_obs:
-        return True
-    return all(
-        rms.count >= 1 for rms in (wrapper.obs_rms.values() if isinstance(wrapper.obs_rms, dict) else [wrapper.obs_rms])
-    )
+    return not wrapper.norm_obs or all(rms.count >= 1 for rms in by_key(wrapper.obs_rms).values())

@@ -59,6 +59,21 @@ def parts_of(space: spaces.Space) -> dict[Any, Any]:
     return dict(space.spaces) if isinstance(space, spaces.Dict) else {None: space}
 
 
+def space_of(parts: dict[Any, spaces.Space]) -> spaces.Space:
+    """The reverse of :func:`parts_of`. The keys keep their order."""
+    return parts[None] if None in parts else spaces.Dict(list(parts.items()))
+
+
+def by_key(obs: Any) -> dict[Any, Any]:
+    """A Dict observation as it is, or any other under the key ``None``."""
+    return obs if isinstance(obs, dict) else {None: obs}
+
+
+def observation_of(parts: dict[Any, Any]) -> Any:
+    """The reverse of :func:`by_key`."""
+    return parts.get(None, parts)
+
+
 def is_grid(space: spaces.Space) -> bool:
     """Whether it could be a map, but is too small for the Atari torso."""
     if count_axes(space) == 2:

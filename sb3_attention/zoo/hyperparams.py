@@ -172,9 +172,10 @@ def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[s
         if "extractor" in str(key) and key not in hints:
             meant = did_you_mean(key, hints) or f" Did you mean {_EXTRACTOR!r}?"
             raise BadValue(f"policy_kwargs.{key}", kwargs[key], f"is no argument of the policy.{meant}")
+    hints |= dict.fromkeys(inner, object)
     # SB3 still takes a list with a dictionary in it.
-    legacy = isinstance(kwargs.get("net_arch"), list) and any(isinstance(each, dict) for each in kwargs["net_arch"])
-    hints |= dict.fromkeys([*inner, *["net_arch"] * legacy], object)
+    if isinstance(kwargs.get("net_arch"), list) and any(isinstance(each, dict) for each in kwargs["net_arch"]):
+        hints["net_arch"] = object
     return read_arguments("policy_kwargs.", kwargs, hints, strict=strict) | inner
 
 

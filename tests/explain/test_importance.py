@@ -16,7 +16,7 @@ from sb3_attention.explain import importance
 from sb3_attention.explain.evidence import EpisodeResult, return_change
 from sb3_attention.explain.inputs import inputs_of
 from sb3_attention.explain.play import playing
-from sb3_attention.explain.probe import by_key
+from sb3_attention.policies.spaces import by_key
 from sb3_attention.registry import ALGORITHMS
 from tests.commands import cli, refusal
 from tests.envs import Noise, Strict, floats, pixels
@@ -102,7 +102,7 @@ def test_the_frame_that_decides(stacker):
         env = VecFrameStack(signals(lag=1), 3)
     else:
         env = make_vec_env(lambda: FrameStackObservation(Signal(lag=1), 3, padding_type="zero"), 20)
-    assert_only(ranked(linear(env, np.eye(12)[6]), env), "frame t-1", 0.45, 0.45)
+    assert_only(ranked(linear(env, np.eye(12)[6]), env), "1 step ago", 0.45, 0.45)
 
 
 @th.no_grad()
@@ -199,7 +199,7 @@ def test_a_stacked_tables_frame_takes_its_part_of_the_mask():
     env = VecFrameStack(make_vec_env(lambda: Noise(spaces.Dict(cars=floats(2, 1), cars__mask=floats(2)))), 2)
     obs = {"cars": np.zeros((1, 2, 2)), "cars__mask": np.zeros((1, 4))}
     found = swaps(linear(env, [0] * 8, policy="MultiInputPolicy"), env, obs, {key: part + 1 for key, part in obs.items()})
-    assert found["frame t"] == {"cars": [[0, 1], [0, 1]], "cars__mask": [0, 0, 1, 1]}
+    assert found["this step"] == {"cars": [[0, 1], [0, 1]], "cars__mask": [0, 0, 1, 1]}
 
 
 def test_a_stacked_images_frames_are_its_channels_after_sb3_has_moved_them():
@@ -207,8 +207,8 @@ def test_a_stacked_images_frames_are_its_channels_after_sb3_has_moved_them():
     obs = np.zeros((1, 6, 8, 10), np.uint8)
     found = swaps(linear(env, [0] * 480), env, obs, obs + 1)
     assert {name: np.mean(each[None], axis=(1, 2)).tolist() for name, each in found.items()} == {
-        "frame t-1": [1, 1, 1, 0, 0, 0],
-        "frame t": [0, 0, 0, 1, 1, 1],
+        "1 step ago": [1, 1, 1, 0, 0, 0],
+        "this step": [0, 0, 0, 1, 1, 1],
     }
 
 

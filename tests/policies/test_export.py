@@ -13,7 +13,7 @@ from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from sb3_attention import ExportablePolicy, export_onnx, load_agent
 from sb3_attention.envs import PadEntities
-from sb3_attention.explain.probe import by_key
+from sb3_attention.policies.spaces import by_key
 from sb3_attention.policies.trained.outputs import outputs_of
 from sb3_attention.registry import ALGORITHMS
 from tests import equations

@@ -9,7 +9,7 @@ function scaleOf(values, signed, fromZero) {
   const colour = (value) => ramp[clamp(Math.round(255 * (value - low) / (high - low)), 0, 255)];
   // As in overlays.py: over a frame, a map is clear where it is low.
   const share = (value) => (signed ? Math.abs(value) / high : (value - low) / (high - low));
-  const clear = signed ? 0.1 : clamp(share(Float64Array.from(values).sort()[values.length >> 1]), 0.1, 0.6);
+  const clear = signed ? data.clear[0] : clamp(share(Float64Array.from(values).sort()[values.length >> 1]), ...data.clear);
   const strength = (value) => ($("cmap").value === "red" ? 1 : clamp(2 * (share(value) - clear) / (1 - clear), 0, 1));
   return { low, high, isFlat, colour, strength };
 }

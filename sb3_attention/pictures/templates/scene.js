@@ -1,5 +1,5 @@
 // A table's rows as marks on the screen, as scene.py draws them.
-const [INNER, THICKEST, LABELS, LABELLED, FEW] = [0.05, 0.028, 3, 0.25, 16];
+const { INNER, THICKEST, FEW, LABELS, LABELLED } = data.rings;
 
 // Of a map over a table's numbers, each row's strongest.
 function rowWeights(values, count) {

@@ -9,6 +9,8 @@ import torch as th
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.type_aliases import DictRolloutBufferSamples, RolloutBufferSamples
 
+from sb3_attention.policies.spaces import by_key, observation_of
+
 
 class DeviceRolloutBuffer(RolloutBuffer):
     """
@@ -29,7 +31,7 @@ class DeviceRolloutBuffer(RolloutBuffer):
         self._estimates: list[tuple[th.Tensor, th.Tensor]] = []
         self._sent: tuple[dict[Any, th.Tensor], list[th.Tensor]] | None = None
         if self._kept:
-            self.observations = self._kept.get(None, dict(self._kept))
+            self.observations = observation_of(dict(self._kept))
 
     def add(
         self,
@@ -65,7 +67,7 @@ class DeviceRolloutBuffer(RolloutBuffer):
             yield RolloutBufferSamples(obs[None], *others) if None in obs else DictRolloutBufferSamples(obs, *others)
 
     def _send(self) -> None:
-        parts: Any = self.observations if isinstance(self.observations, dict) else {None: self.observations}
+        parts = by_key(self.observations)
         size = sum(array.nbytes for array in parts.values())
         if self.max_bytes is None:
             self.max_bytes = th.cuda.mem_get_info(self.device)[0] / 2 if self.device.type == "cuda" else np.inf

@@ -14,6 +14,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.nn.watching import is_transformed, is_watched
 from sb3_attention.policies.gpu import cuda
 from sb3_attention.policies.gpu.cuda import Replay, Tensors
+from sb3_attention.policies.spaces import by_key, observation_of
 
 # A graph runs the eager pass's kernels, some of which add in no fixed order.
 _TOLERANCE = 0.01
@@ -51,7 +52,7 @@ class _Pass(nn.Module):
 
     def __init__(self, policy: Any, obs: PyTorchObs, acts: bool) -> None:
         super().__init__()
-        self.policy, self.keys, self.acts = policy, list(obs) if isinstance(obs, dict) else None, acts
+        self.policy, self.keys, self.acts = policy, list(by_key(obs)), acts
 
     def forward(self, *inputs: th.Tensor) -> Tensors:
         with _without_validation():
@@ -61,7 +62,7 @@ class _Pass(nn.Module):
         return self.policy.evaluate_eagerly(self._obs(inputs), inputs[-1])
 
     def _obs(self, inputs: Tensors) -> PyTorchObs:
-        return inputs[0] if self.keys is None else dict(zip(self.keys, inputs, strict=False))
+        return observation_of(dict(zip(self.keys, inputs, strict=False)))
 
     def error_of(self, replay: Replay, inputs: Tensors) -> float:
         """A graph draws other actions than the eager pass would, so those that it drew are evaluated."""
@@ -126,13 +127,13 @@ class Graphs:
         return self._replay("update", policy, obs, actions) if policy.training and th.is_grad_enabled() else None
 
     def _replay(self, name: str, policy: Any, obs: PyTorchObs, *actions: th.Tensor) -> Tensors | None:
-        inputs = (*(obs.values() if isinstance(obs, dict) else [obs]), *actions)
+        inputs = (*by_key(obs).values(), *actions)
         if not _may_replay(policy, inputs):
             return None
         # A graph reads the parameters where they lay when it was captured.
         if (parameters := [(each.data_ptr(), each.requires_grad) for each in policy.parameters()]) != self._parameters:
             self._graphs, self._parameters = {}, parameters
-        signature = [isinstance(obs, dict) and list(obs), *((each.shape, each.dtype) for each in inputs)]
+        signature = [list(by_key(obs)), *((each.shape, each.dtype) for each in inputs)]
         if name not in self._graphs:
             self._graphs[name] = _Graph(signature, _captured(name, _Pass(policy, obs, name == "acting"), inputs))
         graph = self._graphs[name]

@@ -5,8 +5,7 @@ from typing import Any
 
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, MlpExtractor
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.torch_layers import MlpExtractor
 from torch import nn
 
 from sb3_attention.errors import InputError
@@ -165,25 +164,6 @@ class SharedLayers(MlpExtractor):
 def pointed_key(policy: Any, torso: TokenTorso) -> str | None:
     """The key whose rows a pointer chooses."""
     return torso.sets[_pointed(torso, policy.pointer)].key
-
-
-def for_other_count(policy: Any, env: VecEnv) -> dict[str, spaces.Space]:
-    """The spaces with which to load a model for an environment that has another number of entities. Else nothing."""
-    torsos = [module for module in policy.modules() if isinstance(module, BaseFeaturesExtractor)]
-    if not (torsos and isinstance(torsos[0], TokenTorso) and torsos[0].takes(env.observation_space)):
-        return {}
-    own, other = parts_of(policy.observation_space), parts_of(env.observation_space)
-    more = {key: other[key].shape[0] - own[key].shape[0] for key in own if other[key].shape != own[key].shape}
-    if not more:
-        return {}
-    resized = {key: other[key] if key in more else own[key] for key in own}
-    actions = policy.action_space
-    if getattr(policy, "pointer", False):
-        actions = spaces.Discrete(actions.n + more.get(pointed_key(policy, torsos[0]), 0))
-    return {
-        "observation_space": resized[None] if None in resized else spaces.Dict(list(resized.items())),
-        "action_space": actions,
-    }
 
 
 class ActionQueryPolicy(ActorCriticFamily, head=ActionQueries):

@@ -23,10 +23,10 @@ def choose_kinds(
 ) -> tuple[dict[Any, str], dict[Any, str], dict[Any, int]]:
     """By key: the kind of token, a table's mask, and the rows that a vector is cut into. A mask has no kind."""
     parts, padded = parts_of(space), padding_masks(space)
-    by_key = [key for option in (tokens, n_rows) if isinstance(option, Mapping) for key in option]
-    mask_keys = list(mask_key.values()) if isinstance(mask_key, Mapping) else [mask_key] * (mask_key is not None)
-    others = [*mask_keys, *padded.values(), *[ego_key] * (ego_key is not None)]
-    _check_keys(parts, by_key, others)
+    named = [key for option in (tokens, n_rows) if isinstance(option, Mapping) for key in option]
+    mask_keys = mask_key.values() if isinstance(mask_key, Mapping) else [mask_key]
+    others = [key for key in (*mask_keys, *padded.values(), ego_key) if key is not None]
+    _check_keys(parts, named, others)
     read = {key: part for key, part in parts.items() if key not in others}
     if not read:
         raise InputError("No key is left to attend to, since an ego and a mask give no tokens. Leave ego_key or mask_key out.")
@@ -124,8 +124,9 @@ def _check_kind(key: str | None, space: spaces.Space, kind: str, is_cut: bool, i
         raise InputError(f"The padded table {key!r} has gained an axis. To stack it, use SB3's VecFrameStack.")
     if not (axes > 0 if kind == "features" else axes in ((2, 3) if kind == "positions" else (2,))):
         needs = {"features": "a Box", "positions": "an image or a grid"}.get(kind, "two axes, [rows, numbers]")
-        fix = " If it is a flat stack, as VecFrameStack gives, pass the number of steps as n_rows." if axes == 1 else ""
-        raise InputError(f"tokens={kind!r} needs {needs}, but {called(key)} is {describe(space)}.{fix * (kind in TABLES)}")
+        may_be_stack = axes == 1 and kind in TABLES
+        fix = " If it is a flat stack, as VecFrameStack gives, pass the number of steps as n_rows." if may_be_stack else ""
+        raise InputError(f"tokens={kind!r} needs {needs}, but {called(key)} is {describe(space)}.{fix}")
 
 
 def _default_kind(key: str | None, space: spaces.Space) -> str:

@@ -122,10 +122,11 @@ class TokenTorso(BaseFeaturesExtractor):
 
     def takes(self, space: spaces.Space) -> bool:
         """Whether ``space`` is its own, but for the number of entities."""
-        own, other, free = parts_of(self._observation_space), parts_of(space), self.free_keys
-        return own.keys() == other.keys() and all(
-            (own[key].shape or ())[key in free :] == (other[key].shape or ())[key in free :] for key in own
+        own, other = (
+            {key: part.shape[1:] if key in self.free_keys else part.shape for key, part in parts_of(each).items()}
+            for each in (self._observation_space, space)
         )
+        return own == other
 
 
 class TokenAttention(TokenTorso):
@@ -164,7 +165,7 @@ class TokenAttention(TokenTorso):
 
 def token_sets(policy: Any) -> dict[str | None, TokenSet]:
     """By key, what a policy makes of it. Empty for one that reads no tokens."""
-    return {each.key: each for torso in _torsos(policy) for each in torso.sets}
+    return {each.key: each for torso in token_torsos(policy) for each in torso.sets}
 
 
 def is_ego(policy: Any, key: str | None) -> bool:
@@ -173,10 +174,10 @@ def is_ego(policy: Any, key: str | None) -> bool:
 
 def masks_read(policy: Any) -> dict[str | None, str]:
     """By table, the key that a policy takes for its mask."""
-    return {key: mask for torso in _torsos(policy) for key, mask in torso.masks.items()}
+    return {key: mask for torso in token_torsos(policy) for key, mask in torso.masks.items()}
 
 
-def _torsos(policy: Any) -> list[TokenTorso]:
+def token_torsos(policy: Any) -> list[TokenTorso]:
     return [each for each in policy.modules() if isinstance(each, TokenTorso)]
 
 

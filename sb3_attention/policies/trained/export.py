@@ -16,6 +16,7 @@ from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
 from sb3_attention.nn.foreign import unfused_transformers
 from sb3_attention.policies.normalisation import statistics_of, was_normalised
+from sb3_attention.policies.spaces import by_key, observation_of, parts_of
 from sb3_attention.policies.trained.any_count import AnyCount
 from sb3_attention.policies.trained.outputs import RecurrentOutputs, evaluating, outputs_of, policy_of, scored_space
 
@@ -46,7 +47,7 @@ class ExportablePolicy(nn.Module):
         self.policy = policy_of(model)
         self.heads = outputs_of(self.policy)
         self.state_size = math.prod(self.heads.state_shape) if isinstance(self.heads, RecurrentOutputs) else 0
-        parts = _parts(self.policy.observation_space)
+        parts = parts_of(self.policy.observation_space)
         self.image_shapes = {key: part.shape for key, part in parts.items() if len(part.shape) == 3}
         self.any_count = AnyCount(self.policy, self.heads.actor_extractor)
         normalisers = _normalisers(model, normalize, parts)
@@ -63,7 +64,7 @@ class ExportablePolicy(nn.Module):
     def forward(self, obs: PyTorchObs, state: th.Tensor | None = None) -> tuple[th.Tensor, ...]:
         if (state is None) == bool(self.state_size):
             raise InputError("A recurrent policy needs a state of shape [batch, state_size], and no other policy takes one.")
-        parts = dict(obs) if isinstance(obs, dict) else {"": obs}
+        parts = dict(by_key(obs))
         for key, shape in self.image_shapes.items():
             # This also fixes the sizes for the compiler, which fails on a map of symbolic height and width.
             if not th.jit.is_tracing() and (found := tuple(parts[key].shape[1:])) != shape:
@@ -71,7 +72,7 @@ class ExportablePolicy(nn.Module):
         for key, normalise in zip(self.normalised, self.normalisers, strict=True):
             parts[key] = normalise(parts[key])
         with self.any_count.fitted(parts) as padded:
-            obs = padded if isinstance(obs, dict) else padded[""]
+            obs = observation_of(padded)
             scores, value, *after = self.heads.both(obs) if state is None else self.heads.step(obs, state)  # type: ignore[attr-defined]
         scores = self.any_count.without_spare(scores, parts)
         return scores, value, *([] if self.action is None else [self.action(scores)]), *after
@@ -87,24 +88,23 @@ def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = 
     """
     with evaluating(policy_of(model)), unfused_transformers(), th.no_grad(), atomic(Path(path)) as partial:
         module = ExportablePolicy(model, normalize, action)
-        space, batch = module.policy.observation_space, {0: "batch"}
-        parts, device = _parts(space), module.policy.device
+        parts, device, batch = parts_of(module.policy.observation_space), module.policy.device, {0: "batch"}
         # torch would take a batch of one for a constant, and likewise a single row.
         example = {key: th.as_tensor(np.zeros((2, *part.shape), part.dtype), device=device) for key, part in parts.items()}
         axes = dict.fromkeys(parts, batch)
         for key in module.any_count.keys:
             example[key] = example[key].repeat_interleave(2, dim=1)
             axes[key] = batch | {1: f"{key}_rows" if key else "rows"}
-        is_dict = isinstance(space, spaces.Dict)
         state = {"state": th.zeros(2, module.state_size, device=device)} if module.state_size else {}
+        outputs = {"scores": True, "value": True, "action": action, "next_state": state}
         th.onnx.export(
             module,
             (),
             partial,
-            kwargs={"obs": example if is_dict else example[""], **state},
-            input_names=[*(f"obs_{key}" if is_dict else "obs" for key in parts), *state],
-            output_names=["scores", "value", *["action"] * bool(action), *["next_state"] * bool(state)],
-            dynamic_shapes={"obs": axes if is_dict else axes[""], **dict.fromkeys(state, batch)},
+            kwargs={"obs": observation_of(example), **state},
+            input_names=[*("obs" if key is None else f"obs_{key}" for key in parts), *state],
+            output_names=[name for name, is_given in outputs.items() if is_given],
+            dynamic_shapes={"obs": observation_of(axes), **dict.fromkeys(state, batch)},
             dynamo=True,
             external_data=False,
             verbose=False,
@@ -121,7 +121,7 @@ class _Normalise(nn.Module):
         return ((obs.float() - self.mean) / self.std).clamp(-self.limit, self.limit)
 
 
-def _normalisers(model: Any, normalize: bool | VecEnv | None, parts: dict[str, Any]) -> dict[str, _Normalise]:
+def _normalisers(model: Any, normalize: bool | VecEnv | None, parts: dict[Any, Any]) -> dict[Any, _Normalise]:
     if normalize is None and was_normalised(model):
         warnings.warn(
             "This agent was trained under VecNormalize, so it needs normalised observations. "
@@ -136,7 +136,7 @@ def _normalisers(model: Any, normalize: bool | VecEnv | None, parts: dict[str, A
     if not wrapper.norm_obs:
         return {}
     normalisers = {}
-    for key, rms in (wrapper.obs_rms if isinstance(wrapper.obs_rms, dict) else {"": wrapper.obs_rms}).items():
+    for key, rms in by_key(wrapper.obs_rms).items():
         shape = parts[key].shape if key in parts else ()
         if len(shape) != rms.mean.ndim or np.remainder(shape, rms.mean.shape).any():
             raise InputError(f"These statistics have the shape {rms.mean.shape}, which does not fit the model's observations.")
@@ -174,7 +174,3 @@ class _Action(nn.Module):
             return (scores > 0).float()
         means = scores.reshape(self.shape)
         return self.low + (means.tanh() + 1) / 2 * (self.high - self.low) if self.squash else means.clamp(self.low, self.high)
-
-
-def _parts(space: spaces.Space) -> dict[str, Any]:
-    return space.spaces if isinstance(space, spaces.Dict) else {"": space}

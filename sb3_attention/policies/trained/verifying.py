@@ -13,6 +13,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from sb3_attention.policies.gpu.buffers import DeviceRolloutBuffer
 from sb3_attention.policies.gpu.graphs import gradients, worst_error
+from sb3_attention.policies.spaces import by_key, observation_of
 
 # The plain form of self-attention stores its N x N weights, and must not set the peak of memory.
 _CHUNK = 8
@@ -38,10 +39,8 @@ def errors_of(model: OnPolicyAlgorithm, batch_size: int) -> dict[str, float]:
     outputs, plain_gradients = [], [th.zeros_like(each) for each in tuned_gradients]
     with _plainly():
         for part in th.arange(len(actions), device=actions.device).split(size):
-            obs: Any = batch.observations
-            plain: Any = policy.evaluate_actions(
-                {k: v[part] for k, v in obs.items()} if isinstance(obs, dict) else obs[part], actions[part]
-            )
+            obs = observation_of({key: values[part] for key, values in by_key(batch.observations).items()})
+            plain: Any = policy.evaluate_actions(obs, actions[part])
             outputs.append([each.detach().flatten() for each in plain])
             for total, gradient in zip(plain_gradients, gradients(plain, policy), strict=True):
                 total += gradient
@@ -67,11 +66,12 @@ def _plainly() -> Iterator[None]:
 
 def _buffer_error(buffer: DeviceRolloutBuffer, batch_size: int) -> float:
     twin = copy.copy(buffer)
-    twin.observations = copy.copy(buffer.observations) if isinstance(buffer.observations, dict) else buffer.observations
+    # SB3's buffer replaces the arrays in a Dict's observations.
+    twin.observations = observation_of(dict(by_key(buffer.observations)))
     stock: Any = DictRolloutBuffer if isinstance(buffer, DictRolloutBuffer) else RolloutBuffer
     state, batches = np.random.get_state(), []
     for minibatches in (buffer.get(batch_size), stock.get(twin, batch_size)):
         np.random.set_state(state)
         obs, *rest = next(minibatches)
-        batches.append([*(obs.values() if isinstance(obs, dict) else [obs]), *rest])
+        batches.append([*by_key(obs).values(), *rest])
     return max(float((ours != theirs).float().mean()) for ours, theirs in zip(*batches, strict=True))
