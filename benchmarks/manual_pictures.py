@@ -20,7 +20,8 @@ PICTURES = {
     "tokens.gif": "tokens/agent --fps 0.5",
     "rows.png": "tokens/agent",
     "lunarlander.png": "lunarlander/agent",
-    "memory.png": "memory/agent",
+    "importance.png": "lunarlander/agent",
+    "memory.png": "memory/agent --at 38",
     "grad-cam.png": "pong/agents/action-queries --method grad-cam --colour --steps 156 --stride 3",
     "per-frame.png": "pong/agents/action-queries --per-frame --at 152",
     "focus-maps.png": "pong/agents/action-queries --method attention --colour --at 149 155",
@@ -34,6 +35,10 @@ PICTURES = {
 def explain(arguments: str, output: Path) -> None:
     agent, *flags = shlex.split(arguments)
     main(["explain", str(ROOT / "benchmark_results" / agent), *flags, "-o", str(output)])
+
+
+def rank(agent: str, output: Path) -> None:
+    main(["importance", str(ROOT / "benchmark_results" / agent), "-o", str(output)])
 
 
 def photograph_page(arguments: str, output: Path) -> None:
@@ -51,7 +56,7 @@ def photograph_page(arguments: str, output: Path) -> None:
 if __name__ == "__main__":
     for name in sys.argv[1:] or PICTURES:
         path = ROOT / "docs/pictures" / name
-        (photograph_page if name == "page.png" else explain)(PICTURES[name], path)
+        {"page.png": photograph_page, "importance.png": rank}.get(name, explain)(PICTURES[name], path)
         if path.suffix == ".png":
             # A palette makes the file about a third of the size.
             Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack,
 
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.policies.normalisation import layers_of
-from sb3_attention.policies.spaces import parts_of
+from sb3_attention.policies.spaces import by_key, parts_of
 
 
 def has(env: VecEnv, name: str) -> bool:
@@ -46,8 +46,19 @@ def stacked_frames(env: VecEnv) -> int | None:
     return math.prod(counts) if counts else None
 
 
+def _keeps_gymnasiums_order(env: VecEnv, key: str | None) -> bool:
+    """Whether the frames of Gymnasium's stacker, if there is one, still follow each other along the first axis."""
+    if (stacked := attribute(env, "stacked_obs")) is None:
+        return True
+    # A flattened Dict goes key by key.
+    frames, shape = by_key(stacked).get(key), parts_of(env.unwrapped.observation_space).get(key, env.observation_space).shape
+    return isinstance(frames, np.ndarray) and shape is not None and (len(shape) == 1 or shape[0] == len(frames))
+
+
 def steps_on_first_axis(env: VecEnv, key: str | None) -> int | None:
     """How many steps are stacked along a vector, or as a table's rows. ``VecFrameStack`` only makes rows longer."""
+    if not _keeps_gymnasiums_order(env, key):
+        return None
     is_table = len(parts_of(env.observation_space)[key].shape or ()) == 2
     return attribute(env, "stack_size") if is_table else stacked_frames(env)
 
@@ -61,6 +72,8 @@ def frame_indices(env: VecEnv, key: str | None) -> list[tuple]:
             stacker = getattr(layer.stacked_obs, "sub_stacked_observations", {}).get(key, layer.stacked_obs)
             count, axis = stacker.n_stack, stacker.repeat_axis
             break
+    else:
+        count = count if _keeps_gymnasiums_order(env, key) else 1
     if count == 1 or not space.shape:
         return []
     axis = (axis + is_transposed) % len(space.shape)

@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain import highway
-from sb3_attention.explain.environment import attribute, has, id_of, stacked_frames, steps_on_first_axis
+from sb3_attention.explain.environment import attribute, has, id_of, steps_on_first_axis
 from sb3_attention.explain.probe import Probe
 from sb3_attention.pictures.legends import age_name
 from sb3_attention.policies.torsos.kinds import TABLES
@@ -76,7 +76,7 @@ def input_names(env: VecEnv, probe: Probe, given: Sequence[str] | None, rows: Se
     columns = next(list(names) for names in options if names is not None and len(names) == width)
     if given and len(given) != width:
         return _checked(given, count, "--state-names"), columns
-    ages = reversed(range(stacked_frames(env) or 1))
+    ages = reversed(range(steps_on_first_axis(env, probe.key) or 1))
     names = [f"{name} t-{age}" if age else name for age in ages for name in attribute(env, "input_names") or _known(env)[0]]
     if len(names) == count and not given:
         return names, columns

@@ -11,7 +11,7 @@ from sb3_attention.paper import PaperFigure
 # The start of a row's keys, and its panel's colour, title and axis.
 _PANELS = (
     ("decision", "#56B4E9", "How far do the decisions move?", "Change in the decision"),
-    ("return", "#E69F00", "How much return is lost?", "Change in return"),
+    ("return", "#E69F00", "How does the return change?", "Change in return"),
 )
 
 

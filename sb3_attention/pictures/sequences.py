@@ -50,9 +50,11 @@ def strip(panels: Sequence[Panel], steps: Iterable[Step], style: FigureStyle) ->
     first, memories = next((panel for _, panel in panels_to_draw(panels)), panels[0]), defaultdict[int, list[np.ndarray]](list)
     steps = _noting_memories(panels, steps, memories)
     count, stride = style.frames or _usual_count(first, panels[-1].agent + 1), style.stride or 1
+    # At the first step, a memory has nothing to draw on.
+    shows_last = panels[0].is_image or style.stride or (first.has_memory and count == 1)
     if style.at is not None:
         shown = _named(steps, style.at)
-    elif panels[0].is_image or style.stride:
+    elif shows_last:
         shown = list(deque(steps, maxlen=(count - 1) * stride + 1))[::-stride][::-1]
     else:
         shown = _spread(steps, count)

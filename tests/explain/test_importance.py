@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch as th
 from gymnasium import spaces
-from gymnasium.wrappers import FrameStackObservation, TransformObservation
+from gymnasium.wrappers import FlattenObservation, FrameStackObservation, TransformObservation
 from PIL import Image
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
@@ -210,6 +210,21 @@ def test_a_stacked_images_frames_are_its_channels_after_sb3_has_moved_them():
         "1 step ago": [1, 1, 1, 0, 0, 0],
         "this step": [0, 0, 0, 1, 1, 1],
     }
+
+
+def test_a_stack_that_a_wrapper_has_reordered_has_no_frames():
+    def stacked(space):
+        return FrameStackObservation(Noise(space), 2)
+
+    def names(env):
+        with playing(linear(env, [0] * spaces.flatdim(env.observation_space)), env, True) as player:
+            player.reset(0)
+            return [name for name, _ in inputs_of(player, None, None)]
+
+    assert names(FlattenObservation(stacked(floats(2)))) == ["1 step ago", "this step"]
+    # A Dict is flattened key by key.
+    assert names(FlattenObservation(stacked(spaces.Dict(a=floats(1), b=floats(1))))) == [f"input {n}" for n in range(4)]
+    assert names(TransformObservation(stacked(floats(4)), np.transpose, floats(4, 2))) == ["input 0", "input 1"]
 
 
 def test_cut_episodes_leave_the_return_unknown(monkeypatch):
