@@ -2,8 +2,11 @@
 
 import ast
 import contextlib
+import re
 from collections.abc import Container
 from typing import Any
+
+from sb3_attention.registry import is_users, short_name
 
 
 def as_mapping(kwargs: Any) -> dict[str, Any]:
@@ -51,4 +54,16 @@ def without_options(settings: dict[str, Any], names: Container[str]) -> dict[str
 
 def comparable(settings: dict[str, Any]) -> dict[str, Any]:
     """The same however ``policy_kwargs`` are written. ``cuda_graphs`` changes nothing that a run learns."""
-    return without_options(settings, ["cuda_graphs"])
+    kwargs = _one_spelling(as_mapping(settings.get("policy_kwargs")))
+    return without_options(settings | {"policy_kwargs": kwargs}, ["cuda_graphs"])
+
+
+def _one_spelling(value: Any) -> Any:
+    """2.0 is 2, and a library's class goes without its module, for which there are several names."""
+    if isinstance(value, dict):
+        return {key: _one_spelling(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_one_spelling, value))
+    if isinstance(value, str) and re.fullmatch(r"(\w+\.)+[A-Z]\w*", value):
+        return short_name(value) if value.startswith(("nn.", "th.", "torch.")) or not is_users(value) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -5,7 +5,6 @@ from typing import Any
 
 from sb3_attention.hyperparams_path import CONFS, HYPERPARAMS, named_conf
 from sb3_attention.runs.folder import STUDY_RECORD, RunFolder, read_record
-from sb3_attention.runs.policy_kwargs import comparable
 from sb3_attention.typed_numbers import number
 
 # Version 2 gave the papers' files Baselines' value loss, and ASF's the authors' diversity term and annealing.
@@ -29,14 +28,9 @@ def conf_as_of(conf: str, version: int) -> str:
     return str(earlier) if Path(conf).resolve() in CONFS.values() and earlier.exists() else conf
 
 
-def merges_nested(recorded: dict[str, Any], unmerged: dict[str, Any]) -> bool:
-    """
-    Whether a method that has begun merges nested ``policy_kwargs``. They once replaced their namesakes.
-
-    :param recorded: The settings with which it began.
-    :param unmerged: Those that it would have without merging.
-    """
-    return not is_same_setting(comparable(recorded).get("policy_kwargs"), unmerged.get("policy_kwargs"))
+def merges_nested(record: dict[str, Any]) -> bool:
+    """Whether a run merges nested ``policy_kwargs``. One that recorded its settings and not this had them replaced."""
+    return record.get("merges_nested", "settings" not in record)
 
 
 def skips_frames_once(folder: Path) -> bool:

@@ -76,9 +76,8 @@ def _cell(study: Study, method: Method, env: str, root: Path, fast: bool, conf_v
     folder = root / method.label / study.algo / env.replace("/", "-")
     job = Job(method.label, env, 0, folder, argv, study.hyperparams | method.hyperparams, method.policy_kwargs)
     job = replace(job, stop_at=study.stop_at, conf_version=conf_version, merges_nested=True)
-    if method.policy_kwargs and (begun := _begun_seed(job, folder)):
-        unmerged = settings_of(describe_job(replace(job, merges_nested=False)))
-        job = replace(job, merges_nested=migrations.merges_nested(begun.record().get("settings", {}), unmerged))
+    if begun := _begun_seed(job, folder):
+        job = replace(job, merges_nested=migrations.merges_nested(begun.record()))
     run = describe_job(job)
     eval_episodes = run.flags.eval_episodes if run.flags.eval_freq > 0 else None
     return replace(job, settings=settings_of(run), device=run.flags.device, eval_episodes=eval_episodes)

@@ -67,7 +67,8 @@ def _set_up(job: Job) -> RunManager:
     done = checkpoint.roll_back(job)
     if done:
         print(f"Resuming from step {done}")
-    job.update_record(state="started", error="", settings=job.settings, saved_steps=done, conf_version=job.conf_version)
+    rules = {"conf_version": job.conf_version, "merges_nested": job.merges_nested}
+    job.update_record(state="started", error="", settings=job.settings, saved_steps=done, **rules)
     job.write_progress(done, 0)
     run = describe_job(job, resumed=done > 0)
     # The zoo records and tracks this process's command, which is only the worker's name.

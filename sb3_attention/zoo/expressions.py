@@ -1,5 +1,6 @@
 """Values that the zoo takes as Python: ``KEY:VALUE`` words, and strings such as ``"dict(net_arch=[64])"``."""
 
+import ast
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -44,6 +45,8 @@ def add_kwargs(base: Kwargs, extra: Kwargs, merge_nested: bool = True) -> Kwargs
     if any("<" in repr(side) for side in (base, extra) if isinstance(side, dict)):
         # An object has no source.
         return first | second | {key: merge_kwargs(first[key], second[key]) for key in nested}
+    # A comment would hide all that follows it.
+    base, extra = (ast.unparse(ast.parse(side.strip())) if isinstance(side, str) else side for side in (base, extra))
     return f"{{**{base}, **{extra}" + "".join(f", {key!r}: {{**{base}[{key!r}], **{extra}[{key!r}]}}" for key in nested) + "}"
 
 

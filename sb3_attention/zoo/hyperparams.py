@@ -21,9 +21,10 @@ from sb3_attention.registry import OPTIONS, find_policy, is_dotted, is_users
 from sb3_attention.runs.records import LINEAR_SCHEDULE
 from sb3_attention.typed_numbers import number
 from sb3_attention.typed_values import BadValue, Hints, entries, hints_of, read_arguments, read_value
-from sb3_attention.zoo.expressions import as_dict
+from sb3_attention.zoo.expressions import as_dict, evaluate
 
 _EXTRACTOR = "features_extractor_class"
+_TORCH_CLASSES = {"activation_fn": "nn.ReLU", "optimizer_class": "th.optim.RMSprop"}
 _WRAPPERS = ("env_wrapper", "vec_env_wrapper", "callback")
 # The zoo takes these for itself, or in other forms than the algorithm does. It evaluates a string as Python.
 _ZOO_HINTS: Hints = {
@@ -147,12 +148,13 @@ def _read_wrapper(key: str, entry: Any) -> Any:
 
 def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[str, Any]:
     """
-    Each argument as its type. An extractor's name stays text, which a run's records can hold.
+    Each argument as its type. A class's name stays text, which a run's records can hold.
 
     :param policy: A policy's class, or the name of one or of an extractor.
     """
     own = (import_class(policy) if is_dotted(policy) else None) if isinstance(policy, str) else policy
-    extractor = with_extractor_class(kwargs).get(_EXTRACTOR)
+    resolved = with_classes(kwargs)
+    extractor = resolved.get(_EXTRACTOR)
     if isinstance(own, type) and issubclass(own, BaseFeaturesExtractor):
         own, extractor = None, own
     extractors = [extractor] if callable(extractor) else [SelfAttentionCNN, TunedCombinedExtractor]
@@ -169,6 +171,10 @@ def read_policy_kwargs(kwargs: dict[str, Any], algo: str, policy: Any) -> dict[s
     hints = {name: option.hint for name, option in OPTIONS.items() if not option.of_extractor}
     hints |= hints_of(own, *ALGOS[algo].policy_aliases.values())
     for key in kwargs if strict else ():
+        if key in _TORCH_CLASSES and isinstance(resolved[key], str) and resolved[key] != "None":
+            raise BadValue(
+                f"policy_kwargs.{key}", kwargs[key], f"must name one of torch's classes, like {_TORCH_CLASSES[key]}"
+            )
         if "extractor" in str(key) and key not in hints:
             meant = did_you_mean(key, hints) or f" Did you mean {_EXTRACTOR!r}?"
             raise BadValue(f"policy_kwargs.{key}", kwargs[key], f"is no argument of the policy.{meant}")
@@ -193,11 +199,15 @@ def read_policy(policy: str, algo: str) -> str:
     return name
 
 
-def with_extractor_class(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The same, with the class in place of an extractor's name."""
-    if not isinstance(name := policy_kwargs.get(_EXTRACTOR), str):
-        return policy_kwargs
-    try:
-        return policy_kwargs | {_EXTRACTOR: import_extractor(name)}
-    except InputError as error:
-        raise BadValue(f"policy_kwargs.{_EXTRACTOR}", name, f"cannot be used. {error}") from error
+def with_classes(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The same, with the class in place of an extractor's name, or of one such as ``nn.ReLU``."""
+    classes = {}
+    for key, name in policy_kwargs.items():
+        try:
+            if isinstance(name, str) and key == _EXTRACTOR:
+                classes[key] = import_extractor(name)
+            elif isinstance(name, str) and key in _TORCH_CLASSES and re.fullmatch(r"(nn|th)(\.\w+)+", name):
+                classes[key] = evaluate(name)
+        except (InputError, AttributeError) as error:
+            raise BadValue(f"policy_kwargs.{key}", name, f"cannot be used. {error}") from error
+    return policy_kwargs | classes

@@ -30,7 +30,7 @@ from sb3_attention.typed_numbers import TypedLoader
 from sb3_attention.typed_values import BadValue, entries
 from sb3_attention.zoo.continuing import read_parent
 from sb3_attention.zoo.expressions import Kwargs, add_kwargs, as_dict
-from sb3_attention.zoo.hyperparams import read_hyperparams, read_policy, read_policy_kwargs, with_extractor_class
+from sb3_attention.zoo.hyperparams import read_hyperparams, read_policy, read_policy_kwargs, with_classes
 from sb3_attention.zoo.search import load_trial, with_trial
 from sb3_attention.zoo.speed import native_env_kwargs
 
@@ -127,7 +127,7 @@ def describe_run(
             conf=conf,
             hyperparams=hyperparams | ({"env_kwargs": env_kwargs} if "env_kwargs" in hyperparams else {}),
             n_timesteps=flags.n_timesteps if flags.n_timesteps > 0 else int(hyperparams["n_timesteps"]),
-            model_kwargs={"policy_kwargs": with_extractor_class(kwargs)},
+            model_kwargs={"policy_kwargs": with_classes(kwargs)},
             env_kwargs=env_kwargs,
             eval_env_kwargs=eval_env_kwargs,
             native_kwargs=native_kwargs,
@@ -202,11 +202,13 @@ def _read_entry(conf: str, env: str) -> dict[str, Any]:
 def _for_policy(entry: dict[str, Any], policy: str | None) -> dict[str, Any]:
     """An entry for one of our networks serves any other ``--policy`` too, without the options that only the first has."""
     written_for = network_of_class(short_name(str(entry.get("policy"))))
-    if policy is None or written_for is None or not isinstance(entry.get("policy_kwargs"), dict):
+    if policy is None or written_for is None or not isinstance(kwargs := as_dict(entry.get("policy_kwargs")), dict):
         return entry
     network = NETWORKS.get(policy) or network_of_class(short_name(policy))
     shared = {option.name for option in network.options} if network else set()
-    return without_options(entry, {option.name for option in written_for.options} - shared)
+    rest = without_options(entry | {"policy_kwargs": kwargs}, {option.name for option in written_for.options} - shared)
+    # A string of Python stays one if it can, since it may name classes.
+    return entry if rest.get("policy_kwargs", {}) == kwargs else rest
 
 
 def _with_flags(entry: dict[str, Any], flags: argparse.Namespace) -> dict[str, Any]:

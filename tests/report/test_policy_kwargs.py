@@ -3,10 +3,11 @@
 import warnings
 
 import pytest
+from torch import nn
 
 from sb3_attention.report import read_runs
 from sb3_attention.runs.policy_kwargs import as_mapping, comparable
-from sb3_attention.study.settings import refuse_changes
+from sb3_attention.study.settings import as_data, refuse_changes
 from sb3_attention.zoo.expressions import add_kwargs
 from tests.report.logs import write_run
 
@@ -82,3 +83,22 @@ def test_a_study_goes_on_from_a_record_that_holds_source(tmp_path):
     refuse_changes(tmp_path, recorded, {"policy_kwargs": {"net_arch": [8], "activation_fn": "nn.ELU"}})
     with pytest.raises(ValueError, match="other settings"):
         refuse_changes(tmp_path, recorded, {"policy_kwargs": {"net_arch": [8], "activation_fn": "nn.ReLU"}})
+
+
+@pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
+def test_a_class_or_a_number_is_the_same_however_it_is_spelled(tmp_path):
+    spellings = [
+        "dict(activation_fn=nn.ReLU, log_std_init=-2.0)",
+        "dict(activation_fn=th.nn.ReLU, log_std_init=-2)",
+        # As the zoo records the class itself.
+        dict(activation_fn=nn.ReLU, log_std_init=-2),
+        "dict(activation_fn=mine.ReLU, log_std_init=-2)",
+    ]
+    for seed, kwargs in enumerate(spellings):
+        write_run(tmp_path, range(seed, 100 + seed), "asf", seed=seed, policy_kwargs=kwargs)
+    assert sorted(read_runs(tmp_path).groupby("label").seed.agg(list)) == [[0, 1, 2], [3]]
+    refuse_changes(tmp_path, {"policy_kwargs": spellings[0]}, as_data({"policy_kwargs": spellings[2]}))
+
+
+def test_source_may_end_in_a_comment():
+    assert eval(add_kwargs("dict(a=dict(b=1))  # small", "dict(a=dict(c=2))  # mine")) == {"a": {"b": 1, "c": 2}}

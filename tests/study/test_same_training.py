@@ -191,3 +191,15 @@ def test_a_method_that_began_with_them_replaced_goes_on_so():
     job.update_record(state="finished", settings=job.settings | {"policy_kwargs": f"{{**{tuned}, **{own}}}"})
     (job,) = trained(prepared(seeds=[0, 1], **keys).todo)
     assert PPO.load(job.folder / "CartPole-v1.zip").policy.optimizer.defaults["eps"] == 1e-8
+    # A refusal shows the user's change alone.
+    with pytest.raises(ValueError, match="ortho_init") as refused:
+        prepared(**keys | {"hyperparams": TINY | {"policy_kwargs": tuned | {"ortho_init": False}}})
+    assert "eps" not in str(refused.value).partition("other settings")[2]
+
+
+def test_a_method_that_began_with_them_merged_goes_on_so():
+    tuned, own = {"optimizer_kwargs": {"eps": 0.5}}, {"optimizer_kwargs": {"weight_decay": 0.25}}
+    keys = dict(policies={"policy": "asf", "policy_kwargs": own}, hyperparams=TINY | {"policy_kwargs": tuned})
+    trained(prepared(**keys).jobs)
+    (job,) = trained(prepared(seeds=[0, 1], **keys).todo)
+    assert PPO.load(job.folder / "CartPole-v1.zip").policy.optimizer.defaults["eps"] == 0.5

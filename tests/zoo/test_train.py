@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch as th
 import yaml
 from rl_zoo3.enjoy import enjoy
 from stable_baselines3 import PPO
@@ -181,3 +182,28 @@ def test_other_algorithms_keep_the_zoos_tuned_arguments(algo, env, name, params,
     cli("train", "--algo", algo, "--env", env, "--policy", name, "-n", 32, "--eval-freq", -1, "-params", *params)
     policy = load_agent(f"logs/{name}")[0].policy
     assert policy_name(policy) == name and check(policy)
+
+
+def conf(**entry):
+    Path("c.yml").write_text(yaml.safe_dump({"CartPole-v1": {"policy": "MlpPolicy", "n_timesteps": 1, **entry}}))
+    return ["-conf", "c.yml", *SHORT]
+
+
+@pytest.mark.parametrize(
+    "written_for, kwargs",
+    [
+        ("ActionQueryPolicy", "dict(tokens='features', width=8, activation_fn=nn.ELU)"),
+        ("SANPolicy", {"features_extractor_kwargs": {"scale": 0.5}, "activation_fn": "nn.ELU"}),
+    ],
+)
+def test_another_policy_leaves_out_the_options_however_they_are_written(written_for, kwargs):
+    cli("train", "--policy", "baseline", *conf(policy=f"sb3_attention.{written_for}", policy_kwargs=kwargs))
+    assert load_agent("logs/baseline")[0].policy_kwargs == {"activation_fn": th.nn.ELU}
+
+
+def test_a_mapping_can_name_a_class():
+    cli("train", "--policy", "asf", *conf(policy_kwargs={"activation_fn": "nn.ELU", "optimizer_class": "th.optim.SGD"}))
+    policy = load_agent("logs/asf")[0].policy
+    assert (policy.activation_fn, type(policy.optimizer)) == (th.nn.ELU, th.optim.SGD)
+    message = refusal("train", "--policy", "asf", *conf(policy_kwargs={"activation_fn": "relu"}))
+    assert "policy_kwargs.activation_fn: 'relu'" in message and "nn.ReLU" in message
