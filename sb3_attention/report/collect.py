@@ -48,7 +48,8 @@ def collect_runs(
                 continue
             seen.add(path.resolve())
             named = (env_under[folder] for folder in (path.resolve(), *path.resolve().parents) if folder in env_under)
-            env = next(named, None) or (env_in_path(path) if path.is_dir() else None) or env_under.get(None, UNKNOWN)
+            for_all = env_under.get(None)
+            env = next(named, None) or (env_in_path(path, for_all) if path.is_dir() else for_all) or UNKNOWN
             for run in _read(path, env, notes):
                 run.env = env if run.env == UNKNOWN else run.env
                 if run.policy == UNKNOWN and not run.archived:

@@ -47,7 +47,8 @@ def one_run_each(logs: list[Run], notes: list[str]) -> list[Run]:
 
 
 def _could_be_one(one: Run, other: Run) -> bool:
-    same_env = one.env == other.env or UNKNOWN in (one.env, other.env)
+    # An id from a folder's name may have a method before it.
+    same_env = one.env == other.env or UNKNOWN in (one.env, other.env) or f"_{one.env}".endswith(f"_{other.env}")
     labelled_apart = one.labelled and other.labelled and one.label != other.label
     return same_env and not labelled_apart and (one.seed == other.seed or None in (one.seed, other.seed))
 
@@ -70,12 +71,13 @@ def _join_parts(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run
             joins.append(f"{log.path} carries on from {past.path}")
             # It began one interval before its first logged mean.
             step = max(past.length, 2 * log.first_steps[0] - log.first_steps[1]) if len(log.first_steps) > 1 else past.length
-            # A monitor counts from there, and SB3's logger from the start of the training.
-            shift = 0 if log.has_episodes else step
-            curve = [[x - step, y] for x, y in log.eval_curve if x > step]
+            # A monitor counts from there, and SB3's logger from the start of the training, unless it was reset.
+            lead = 0 if log.first_steps and log.first_steps[0] <= past.length else step
+            shift = 0 if log.has_episodes else lead
+            curve = [[x - lead, y] for x, y in log.eval_curve if x > lead]
             part = dataclasses.replace(log, steps=log.steps - shift, length=log.length - shift, eval_curve=curve)
             part.metrics = {
-                name: own if own.source == MONITOR else own._replace(steps=own.steps - step).where(own.steps > step)
+                name: own if own.source == MONITOR else own._replace(steps=own.steps - lead).where(own.steps > lead)
                 for name, own in log.metrics.items()
             }
             wholes[log] = dataclasses.replace(concatenate(past, part, step), parts=(*past.parts, log))
@@ -111,10 +113,9 @@ def _starts_late(log: Run) -> bool:
 
 
 def _carries_on(log: Run, past: Run) -> bool:
-    if not log.first_steps:
-        # Monitor files alone do not show where they began, but their folders can be named part1, part2 and so on.
-        follows = not (log.archived or past.archived) and _differ_only_in(_PART_NUMBER, log, past)
-    elif follows := _starts_late(log) and log.first_steps[0] > past.length:
+    # Monitor files do not show where they began, but their folders can be named part1, part2 and so on.
+    follows = log.has_episodes and not (log.archived or past.archived) and _differ_only_in(_PART_NUMBER, log, past)
+    if _starts_late(log) and log.first_steps[0] > past.length:
         # Off-policy algorithms log by episodes, and so unevenly.
         gap = max(np.diff(steps).max(initial=0) for steps in ([0, *past.first_steps], log.first_steps, past.steps, log.steps))
         is_near = log.first_steps[0] - past.length <= max(3 * gap, log.first_steps[0] / 10)
@@ -233,6 +234,7 @@ def _best_logs(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]
     kept: list[Run] = []
     for log in sorted(logs, key=ranks.__getitem__):
         if run := _find_training(log, [run for run in kept if ranks[run] < ranks[log] and _could_be_one(log, run)]):
+            _count_from_resume(run, log, notes)
             _take_over(run, log)
             joins.append(f"{log.path} holds the {'evaluation episodes' if log.has_episodes else 'means'} of {run.path}")
         elif log in eval_monitors:
@@ -257,7 +259,10 @@ def _evaluation_monitors(logs: list[Run]) -> set[Run]:
 def _find_training(log: Run, better: list[Run]) -> Run | None:
     """:param better: The runs that have a better source than ``log``."""
     if found := [run for run in better if _belongs_to(log, run)]:
-        return max(found, key=lambda run: (training_name(log) == training_name(run), log.label == run.label))
+        return max(
+            found,
+            key=lambda run: (training_name(log) == training_name(run), _overlap_in_time(log, run), log.label == run.label),
+        )
     # A folder such as logs/eval names no training, so it is that of the one beside it, if there is only one.
     for run in better if log.in_eval_folder else []:
         ours, theirs = training_name(log), training_name(run)
@@ -290,6 +295,20 @@ def _means_agree(log: Run, run: Run) -> bool:
 
     # Episodes that end together may be logged in either order, which matters once some have left the window.
     return len(points) > 2 and share_found(points[:20]) >= 0.8 and share_found(points[-20:]) > 0.6
+
+
+def _count_from_resume(run: Run, log: Run, notes: list[str]) -> None:
+    """A script that resumes in the same folder overwrites its monitor files, and adds to its event files."""
+    if run.has_episodes and log.source == TENSORBOARD and _overlap_in_time(log, run) and log.times[0] < run.started:
+        step = int(log.steps[log.times < run.started][-1])
+        run.steps, run.length = run.steps + step, run.length + step
+        run.metrics |= {
+            name: own._replace(steps=own.steps + step) for name, own in run.metrics.items() if own.source == MONITOR
+        }
+        notes.append(
+            f"Warning: {run.path} lacks its episodes before step {step:,}, as when a resume overwrites the monitor files, "
+            f"so its Learning Speed leaves those out. {log.path} has the whole curve."
+        )
 
 
 def _take_over(run: Run, log: Run) -> None:

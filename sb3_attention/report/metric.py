@@ -49,11 +49,14 @@ class Metric:
         curve = run.eval_curve if self.is_return else []
         if self.names in (SUCCESS, LENGTH) and series.source != EVALUATIONS and (own := logged.get(self.names[2])):
             curve = own.pairs()
-        return dataclasses.replace(run, steps=series.steps, scores=series.values, source=series.source, eval_curve=curve)
+        scored = dataclasses.replace(run, steps=series.steps, scores=series.values, source=series.source, eval_curve=curve)
+        # A monitor's steps leave out unfinished episodes, and the logger's do not.
+        scored.length = run.length if scored.has_episodes else max(run.length, int(series.steps[-1]))
+        return scored
 
     def score_all(self, runs: Sequence[Run], notes: list[str]) -> list[Run]:
         """
-        Those that have it. They keep their labels and their lengths.
+        Those that have it. They keep their labels.
 
         :raises InputError: If none has a metric of this name.
         """

@@ -5,12 +5,16 @@ import os
 import re
 from pathlib import Path
 
+import gymnasium as gym
+
 from sb3_attention.registry import ALGORITHMS
 from sb3_attention.runs.atari import game_of
 from sb3_attention.runs.folder import is_event_file
 from sb3_attention.runs.run import TENSORBOARD, Run
 
 SEED_FOLDER = re.compile(r"run[-_ ]?\d+|(.*?)(?:[-_ ]?seed[-_= ]?|(?:^|[-_ ])s)(\d+)", re.IGNORECASE)
+# The same, or with more words after the seed.
+_SEED_WITHIN = re.compile(rf"{SEED_FOLDER.pattern}([-_ ][a-z].*)?", re.IGNORECASE)
 EVAL_WORD = r"eval(uations?|uate|s)?"
 # Words that say what a log is for, and not whose it is.
 _KIND_WORD = r"train(ing)?|(monitor|log|logger|env|result|model|checkpoint)s?|best|final|tb|tensorboard|progress|csv"
@@ -43,10 +47,16 @@ def _without_kinds(path: str) -> tuple[str, ...]:
     return tuple(word for word in words(path) if not re.fullmatch(f"{_KIND_WORD}|{EVAL_WORD}", word))
 
 
-def env_in_path(path: Path) -> str | None:
-    """The innermost folder that is named like an environment, with or without the zoo's number."""
-    matches = (re.fullmatch(r"(.+-v\d+)(_\d+)?", part) for part in reversed(path.resolve().parts))
-    return next((match[1] for match in matches if match), None)
+def env_in_path(path: Path, given: str | None) -> str | None:
+    """
+    The id in the innermost folder that ends in a known one, with or without the zoo's number, as ppo_CartPole-v1_1 does.
+
+    :param given: The user's, which comes next. A name such as attn-v2 comes last.
+    """
+    names = [match[1] for part in reversed(path.resolve().parts) if (match := re.fullmatch(r"(.+-v\d+)(_\d+)?", part))]
+    endings = (name[start.end() :] for name in names for start in re.finditer("^|[-_ ]", name))
+    known = (env for env in endings if env in gym.registry or (game_of(env) and "_" not in env))
+    return next(known, given or next(iter(names), None))
 
 
 def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) -> None:
@@ -65,8 +75,9 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
     env_names = [name.lower() for name in (run.env.replace("/", "-"), run.env.split("-v")[0], game_of(run.env) or run.env)]
     names = {}
     for depth, part in enumerate(parts):
-        if (match := SEED_FOLDER.fullmatch(part)) and depth >= min(top - 1, len(parts) - 3):
-            run.seed, part = int(match[2]) if match[2] else run.seed, match[1] or ""
+        if (match := _SEED_WITHIN.fullmatch(part)) and depth >= min(top - 1, len(parts) - 3):
+            run.seed, part = int(match[2]) if match[2] else run.seed, f"{match[1] or ''}{match[3] or ''}".lstrip("-_ ")
+        part = re.sub(rf"(?<=.)[-_ ]{re.escape(run.env)}$", "", part)
         if part and not _KIND_FOLDER.fullmatch(part) and re.sub(r"_\d+$", "", part).lower() not in env_names:
             names[depth] = part
     if labelled:
@@ -81,8 +92,11 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
     else:
         if had_counter and run.seed is None and not path.name.endswith("_0"):
             notes.append(_TAKEN_FOR_SEEDS.format("that end in _1, _2"))
-        if is_default_name:
-            # The method is in the folders above it.
+        if (
+            is_default_name
+            and len({other.name.rpartition("_")[0] for other in path.parent.iterdir()} & _DEFAULT_LOG_NAMES) < 2
+        ):
+            # The method is in the folders above it, unless another algorithm logged there too.
             names.popitem()
     run.label = "/".join(name for depth, name in names.items() if depth >= top) or names[max(names)]
     # Namesakes under two paths are two methods.
