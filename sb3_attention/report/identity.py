@@ -258,11 +258,13 @@ def _evaluation_monitors(logs: list[Run]) -> set[Run]:
 
 def _find_training(log: Run, better: list[Run]) -> Run | None:
     """:param better: The runs that have a better source than ``log``."""
+
+    def evidence(run: Run) -> tuple[bool, ...]:
+        agree = log.source in (TENSORBOARD, PROGRESS) and _means_agree(log, run)
+        return agree, training_name(log) == training_name(run), _overlap_in_time(log, run), log.label == run.label
+
     if found := [run for run in better if _belongs_to(log, run)]:
-        return max(
-            found,
-            key=lambda run: (training_name(log) == training_name(run), _overlap_in_time(log, run), log.label == run.label),
-        )
+        return found[0] if len(found) == 1 else max(found, key=evidence)
     # A folder such as logs/eval names no training, so it is that of the one beside it, if there is only one.
     for run in better if log.in_eval_folder else []:
         ours, theirs = training_name(log), training_name(run)
@@ -302,9 +304,8 @@ def _count_from_resume(run: Run, log: Run, notes: list[str]) -> None:
     if run.has_episodes and log.source == TENSORBOARD and _overlap_in_time(log, run) and log.times[0] < run.started:
         step = int(log.steps[log.times < run.started][-1])
         run.steps, run.length = run.steps + step, run.length + step
-        run.metrics |= {
-            name: own._replace(steps=own.steps + step) for name, own in run.metrics.items() if own.source == MONITOR
-        }
+        for name, own in run.metrics.items():
+            run.metrics[name] = own._replace(steps=own.steps + step) if own.source == MONITOR else own
         notes.append(
             f"Warning: {run.path} lacks its episodes before step {step:,}, as when a resume overwrites the monitor files, "
             f"so its Learning Speed leaves those out. {log.path} has the whole curve."

@@ -54,7 +54,7 @@ def env_in_path(path: Path, given: str | None) -> str | None:
     :param given: The user's, which comes next. A name such as attn-v2 comes last.
     """
     names = [match[1] for part in reversed(path.resolve().parts) if (match := re.fullmatch(r"(.+-v\d+)(_\d+)?", part))]
-    endings = (name[start.end() :] for name in names for start in re.finditer("^|[-_ ]", name))
+    endings = (name[start.end() :] for name in names for start in re.finditer("^|[_ ]", name))
     known = (env for env in endings if env in gym.registry or (game_of(env) and "_" not in env))
     return next(known, given or next(iter(names), None))
 
@@ -92,10 +92,7 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
     else:
         if had_counter and run.seed is None and not path.name.endswith("_0"):
             notes.append(_TAKEN_FOR_SEEDS.format("that end in _1, _2"))
-        if (
-            is_default_name
-            and len({other.name.rpartition("_")[0] for other in path.parent.iterdir()} & _DEFAULT_LOG_NAMES) < 2
-        ):
+        if is_default_name and len(_DEFAULT_LOG_NAMES & {each.name.split("_")[0] for each in path.parent.iterdir()}) < 2:
             # The method is in the folders above it, unless another algorithm logged there too.
             names.popitem()
     run.label = "/".join(name for depth, name in names.items() if depth >= top) or names[max(names)]

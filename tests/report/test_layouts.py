@@ -19,9 +19,8 @@ def in_a_folder(tmp_path, monkeypatch):
 
 def episodes(name, scores, started, length=100, env="CartPole-v1"):
     """One ends each second."""
-    write_monitor(
-        LOGS / name / "monitor.csv", [(score, length, index + 1) for index, score in enumerate(scores)], started, env
-    )
+    rows = [(score, length, index + 1) for index, score in enumerate(scores)]
+    write_monitor(LOGS / name / "monitor.csv", rows, started, env)
 
 
 def found(*names, **options):
@@ -80,6 +79,15 @@ def test_event_files_of_one_name_join_the_training_of_their_time():
         episodes(f"{env}/ppo_s0", [number] * 2, 1000.25 * number, env=env)
         write_events(LOGS / f"tb/ppo_s0_{number}", [number] * 2, 1000.25 * number, others={"train/loss": [9, number]})
     assert found("env", "final_score", metric="train/loss") == [["Acrobot-v1", 2], ["CartPole-v1", 1]]
+
+
+def test_of_trainings_side_by_side_they_join_the_one_whose_means_they_hold():
+    for number, env in enumerate(["CartPole-v1", "Acrobot-v1"], 1):
+        episodes(f"{env}/ppo_s0", number * np.array([2, 4, 6, 8]), 1000.25 + number, env=env)
+        means = number * np.array([2, 3, 4, 5])
+        write_events(LOGS / f"tb/ppo_s0_{number}", list(means), 1000.5 + number, others={"train/loss": [number] * 4})
+    assert found("env", "final_score", metric="train/loss") == [["Acrobot-v1", 2], ["CartPole-v1", 1]]
+    assert found("steps") == [[400]] * 2
 
 
 @pytest.mark.parametrize("counts_on", [False, True])
