@@ -2,11 +2,12 @@
 
 import contextlib
 import math
+import re
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, VecTransposeImage
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecTransposeImage
 
 from sb3_attention.envs import NativeAtariVecEnv
 from sb3_attention.policies.normalisation import layers_of
@@ -31,6 +32,10 @@ def id_of(env: VecEnv) -> str:
     *_, inner = layers_of(env)
     if isinstance(inner, NativeAtariVecEnv):
         return inner.env_id
+    if isinstance(inner, SubprocVecEnv):
+        # A spec holds the wrappers' arguments, and one that cannot be pickled would end the worker.
+        named = re.search(r"<([^<>]+?)( instance)?>", inner.env_method("__str__", indices=0)[0])
+        return named[1] if named else type(inner).__name__
     spec = attribute(env, "spec")
     return spec.id if spec else type(innermost(env)[0]).__name__
 

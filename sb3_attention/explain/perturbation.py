@@ -83,6 +83,7 @@ def _outputs(probe: Probe, index: int, inputs: th.Tensor) -> th.Tensor:
 
 def _change(probe: Probe, index: int, outputs: th.Tensor, choices: th.Tensor) -> th.Tensor:
     original = probe.select([index]).outputs()
-    change = (choices[index] @ (outputs - original).T).abs()
+    # Each output's own move, since those of a continuous action can be opposite.
+    change = choices[index].abs() @ (outputs - original).abs().T
     # Batches of different sizes round differently, and scaling to 0..1 would turn that into a picture.
     return change.masked_fill(change < 1e-6 * original.abs().max(), 0)

@@ -28,6 +28,7 @@ from sb3_attention.policies.spaces import (
 from sb3_attention.policies.torsos.tokens import masks_read
 from sb3_attention.policies.trained.model_axes import layout_of
 from sb3_attention.policies.trained.outputs import LstmState, RecurrentOutputs, evaluating, outputs_of, policy_of, scored_space
+from sb3_attention.registry import is_users
 
 
 class PolicyInput(NamedTuple):
@@ -136,7 +137,9 @@ class Probe:
         """
         obs: Any = self.obs
         if inputs is not None:
-            obs = obs | {self.key: from_channels_first(inputs, self.axes) if self.is_image else inputs}
+            inputs = from_channels_first(inputs, self.axes) if self.is_image else inputs
+            # Convolutions are quicker on channels-last memory, but a user's layers may call `view`.
+            obs = obs | {self.key: inputs.contiguous() if is_users(type(self.extractor).__module__) else inputs}
         # Switching every module's mode takes as long as a small network's pass.
         mode = evaluating(self.policy) if any(each.training for each in self.modules.values()) else contextlib.nullcontext()
         with mode, without_cudnn(), th.inference_mode(False), th.set_grad_enabled(grad):

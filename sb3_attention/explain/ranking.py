@@ -225,9 +225,5 @@ class _Plays:
     def _moves(self, given: PolicyInput) -> np.ndarray:
         """[inputs, environments]"""
         probe = Probe(self.player.model, given, key=likely_keys(self.player.policy)[0])
-        decisions = targets.decision(probe, self.player.deterministic)
-        if isinstance(space := probe.actions, spaces.Box) and not probe.policy.squash_output:
-            # SB3 clips the action, so a move beyond its bounds is none.
-            decisions = decisions.clamp(*(th.tensor(bound).to(decisions).flatten() for bound in (space.low, space.high)))
-        own, *others = decisions.split(self.player.env.num_envs)
+        own, *others = targets.decision(probe, self.player.deterministic).split(self.player.env.num_envs)
         return th.stack([targets.distance(probe, own, each) for each in others]).cpu().numpy()

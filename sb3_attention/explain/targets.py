@@ -35,7 +35,11 @@ def decision(probe: Probe, deterministic: bool = False, inputs: th.Tensor | None
 
 def distance(probe: Probe, first: th.Tensor, second: th.Tensor) -> th.Tensor:
     """[B]: between two decisions, the share of probability that moved, or the mean change of a continuous action."""
-    space, change = probe.actions, (first - second).abs()
+    if isinstance(space := probe.actions, spaces.Box) and not probe.policy.squash_output:
+        # SB3 clips the action, so a move beyond its bounds is none.
+        bounds = [th.tensor(bound).to(first).flatten() for bound in (space.low, space.high)]
+        first, second = first.clamp(*bounds), second.clamp(*bounds)
+    change = (first - second).abs()
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return change.sum(dim=1) / (2 * math.prod(space.shape or ()))
     return change.mean(dim=1)

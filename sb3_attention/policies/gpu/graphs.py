@@ -37,8 +37,8 @@ def gradients(outputs: Tensors, module: nn.Module) -> Tensors:
 
 
 @contextlib.contextmanager
-def _without_validation() -> Iterator[None]:
-    """Each of torch's checks of a distribution waits for the device, which a graph cannot do."""
+def without_validation() -> Iterator[None]:
+    """Each of torch's checks of a distribution reads a value back, which neither a CUDA graph nor an export can do."""
     before = Distribution._validate_args
     Distribution.set_default_validate_args(False)
     try:
@@ -55,7 +55,7 @@ class _Pass(nn.Module):
         self.policy, self.keys, self.acts = policy, list(by_key(obs)), acts
 
     def forward(self, *inputs: th.Tensor) -> Tensors:
-        with _without_validation():
+        with without_validation():
             return self.policy.act_eagerly(self._obs(inputs)) if self.acts else self.evaluate(*inputs)
 
     def evaluate(self, *inputs: th.Tensor) -> Tensors:

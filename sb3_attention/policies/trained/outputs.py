@@ -11,8 +11,10 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
 from sb3_attention.errors import InputError
+from sb3_attention.policies.gpu.graphs import without_validation
 from sb3_attention.policies.spaces import count_outputs
 from sb3_attention.policies.torsos.pixels import features_of
+from sb3_attention.registry import is_users
 
 LstmState = tuple[th.Tensor, th.Tensor]
 
@@ -59,6 +61,23 @@ class ActorCriticOutputs(Outputs):
 
     def _value(self, features: th.Tensor, state: LstmState | None) -> th.Tensor:
         return self.policy.value_net(self.policy.mlp_extractor.forward_critic(features))
+
+
+class DistributionOutputs(ActorCriticOutputs):
+    """For a user's policy that makes its distribution in its own way, as by masking actions. Its logits come normalised."""
+
+    def scores(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        with without_validation():
+            made = self.policy.get_distribution(obs)
+        parts = getattr(made, "distributions", None) or made.distribution
+        parts = parts if isinstance(parts, list) else [parts]
+        # A masked logit may be infinite, and a difference of two such would be NaN.
+        return th.cat([each.logits.clamp_min(-50) if hasattr(each, "logits") else each.mean for each in parts], dim=1)
+
+    def value(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        return self.policy.predict_values(obs)
+
+    both = Outputs.both
 
 
 class RecurrentOutputs(ActorCriticOutputs):
@@ -132,8 +151,12 @@ class ContinuousOutputs(Outputs):
 def outputs_of(policy: nn.Module) -> Outputs:
     """The one place that tells the families apart. It goes by their parts, since users' policies may only copy those."""
     parts = dict(policy.named_children())
+    if "lstm_actor" in parts:
+        return RecurrentOutputs(policy)
     if "mlp_extractor" in parts:
-        return RecurrentOutputs(policy) if "lstm_actor" in parts else ActorCriticOutputs(policy)
+        methods = [getattr(policy, name, None) for name in ("get_distribution", "_get_action_dist_from_latent")]
+        is_own = all(methods) and any(is_users(each.__module__) for each in methods)
+        return DistributionOutputs(policy) if is_own else ActorCriticOutputs(policy)
     if network := parts.get("q_net") or parts.get("quantile_net"):
         return QOutputs(network)
     if "actor" in parts:
