@@ -21,7 +21,7 @@ def logs(tmp_path, monkeypatch, without_plots):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("smaller", [["logs/asf/ppo/PongNoFrameskip-v4_1"], ["--published", "zoo"]])
