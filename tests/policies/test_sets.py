@@ -271,3 +271,10 @@ def test_following_the_deciding_row_on_the_screen_delivers_every_parcel():
             obs, reward, over, *_ = env.step(int(dx > 0) if dx else 2 + int(dy > 0))
             total += reward
         assert total == pytest.approx(1) and not obs["houses__mask"].any()
+
+
+def test_a_table_of_entities_takes_another_count_but_no_space_without_a_shape():
+    torso = TokenAttention(spaces.Box(-1, 1, (5, 3)), tokens="entities")
+    assert torso.takes(spaces.Box(-1, 1, (8, 3)))
+    assert not torso.takes(spaces.Box(-1, 1, (5, 4)))
+    assert not torso.takes(spaces.Sequence(spaces.Box(-1, 1, (3,))))

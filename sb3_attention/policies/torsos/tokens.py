@@ -123,7 +123,7 @@ class TokenTorso(BaseFeaturesExtractor):
     def takes(self, space: spaces.Space) -> bool:
         """Whether ``space`` is its own, but for the number of entities."""
         own, other = (
-            {key: part.shape[1:] if key in self.free_keys else part.shape for key, part in parts_of(each).items()}
+            {key: (part.shape or ())[1:] if key in self.free_keys else part.shape for key, part in parts_of(each).items()}
             for each in (self._observation_space, space)
         )
         return own == other
