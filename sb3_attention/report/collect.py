@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def collect_runs(
     seen: set[Path] = set()
     found: list[Run] = []
     beside_logs: list[Path] = []
+    naming_notes: dict[str, list[str]] = defaultdict(list)
     # Labelled paths go first, so that they keep a run that a wider path holds too.
     for given, root in sorted(map(_parse_source, sources), key=lambda source: not source[0]):
         folders = list(find_run_folders(root, is_log_file))
@@ -54,10 +56,12 @@ def collect_runs(
                 run.env = env if run.env == UNKNOWN else run.env
                 if run.policy == UNKNOWN and not run.archived:
                     run.label = run.label or label
-                    name_after_folder(run, root, bool(given or run.label), notes)
+                    name_after_folder(run, root, bool(given or run.label), naming_notes[run.path])
                 run.label, run.labelled = given or run.label, bool(given)
                 found.append(run)
     runs = one_run_each(found, notes)
+    # The name of a log that has become part of another's run does not matter.
+    notes += [note for run in runs for note in naming_notes[run.path]]
     if 0 < len(archived := [run for run in runs if run.archived]) < len(runs):
         notes.append(f"Warning: {len(archived)} run(s), such as {archived[-1].path}, come from an {ARCHIVE} alone.")
     for path in dict.fromkeys(path for path in beside_logs if path.resolve() not in seen | {ignore}):

@@ -233,7 +233,13 @@ def _best_logs(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]
     ranks = {log: (log in eval_monitors, np.isnan(log.scores).all(), _RANKS[log.source]) for log in logs}
     kept: list[Run] = []
     for log in sorted(logs, key=ranks.__getitem__):
-        if run := _find_training(log, [run for run in kept if ranks[run] < ranks[log] and _could_be_one(log, run)]):
+        better = [run for run in kept if ranks[run] < ranks[log] and _could_be_one(log, run)]
+        run = _find_training(log, better)
+        owners = [run] if run else [run for run in better if _may_have_opened(run, log)]
+        if len(owners) > 1:
+            notes.append(f"Warning: {log.path} could hold the means of {owners[0].path} or {owners[1].path}. It is left out.")
+        elif owners:
+            (run,) = owners
             _count_from_resume(run, log, notes)
             _take_over(run, log)
             joins.append(f"{log.path} holds the {'evaluation episodes' if log.has_episodes else 'means'} of {run.path}")
@@ -284,9 +290,21 @@ def _belongs_to(log: Run, run: Run) -> bool:
     return Path(log.path).absolute().parent == Path(run.path).absolute() or are_evaluations(log.scores, run.evaluations)
 
 
+def _may_have_opened(run: Run, log: Run) -> bool:
+    """With ``-tb``, the zoo opens an event file after its monitors, and before its first step."""
+    is_its_folder = log.source == TENSORBOARD and run.event_folder and Path(log.path).absolute().match(run.event_folder)
+    is_in_time = run.started <= log.started <= run.started + (run.first_end or 0)
+    return bool(is_its_folder and is_in_time) and _means_follow(log, run, np.arange(len(log.scores)))
+
+
 def _means_agree(log: Run, run: Run) -> bool:
-    """Whether the first and the last logged means follow from the run's. With one seed, methods share their warm-up."""
+    """Whether they follow from the run's through enough different values to be evidence."""
     points = np.sort(np.unique(log.scores[log.steps <= 1.1 * run.length], return_index=True)[1])
+    return len(points) > 2 and _means_follow(log, run, points)
+
+
+def _means_follow(log: Run, run: Run, points: np.ndarray) -> bool:
+    """Whether the first and the last of these logged means follow from the run's. One seed's methods share their warm-up."""
     means, counts = running_mean(run), np.searchsorted(run.steps, log.steps)
 
     def share_found(points: np.ndarray) -> float:
@@ -296,7 +314,7 @@ def _means_agree(log: Run, run: Run) -> bool:
         return float(np.mean(gaps <= 1e-6 * (1 + np.abs(log.scores[points]))))
 
     # Episodes that end together may be logged in either order, which matters once some have left the window.
-    return len(points) > 2 and share_found(points[:20]) >= 0.8 and share_found(points[-20:]) > 0.6
+    return share_found(points[:20]) >= 0.8 and share_found(points[-20:]) > 0.6
 
 
 def _count_from_resume(run: Run, log: Run, notes: list[str]) -> None:

@@ -234,7 +234,7 @@ class Measured:
             yield Table("evaluation", f"{caption} Source: sb3-attention evaluate.", headers, rows)
 
     def _evaluation_curves(self, name: str) -> Iterator[Figure]:
-        if panels := self._panels(lambda runs: _evaluation_curve(runs, self.steps[runs[0].env])):
+        if panels := self._panels(_evaluation_curve):
             title = "Evaluations during training"
             caption = f"{title}, on episodes that are played apart from it. {_BANDS} Source: SB3's EvalCallback."
             yield Figure(name, title, caption, plots.curve_grid(panels, self.styles, "steps", self.metric.axis))
@@ -271,10 +271,10 @@ def _learning_curve(runs: Sequence[Run]) -> plots.Curve:
     return _with_band(x, scores.curves(runs, x))
 
 
-def _evaluation_curve(runs: Sequence[Run], last_step: int) -> plots.Curve | None:
+def _evaluation_curve(runs: Sequence[Run]) -> plots.Curve | None:
     curves = [np.array(run.eval_curve).T for run in runs if run.eval_curve]
     x = curves[0][0] if curves else np.empty(0)
-    x = x[x <= min([last_step, *(steps[-1] for steps, _ in curves)])]
+    x = x[x <= min((steps[-1] for steps, _ in curves), default=0)]
     return _with_band(x, np.stack([np.interp(x, *curve) for curve in curves])) if len(x) else None
 
 

@@ -59,6 +59,7 @@ def read_run(path: Path, notes: list[str], env: str = UNKNOWN) -> Run:
             lost_replay_buffer=bool(study.get("lost_replay_buffer")),
             id=str(args.get("run_id") or ""),
             parent=parent_of(folder),
+            event_folder=f"{run.env.replace('/', '-')}/{study.get('tensorboard', '*')}" if args.get("tensorboard_log") else "",
             aliases=[f"{args['log_folder']}/{args.get('algo')}/{path.resolve().name}"] if args.get("log_folder") else [],
         )
     except (ValueError, TypeError, OverflowError) as error:

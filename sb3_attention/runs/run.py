@@ -59,6 +59,7 @@ class Run:
     :param first_end: The seconds from ``started`` to the end of the first episode.
     :param times: When each score was logged, in seconds since 1970. Empty for a zoo run's episodes, and from an archive.
     :param first_steps: The steps of SB3's first two logged means, which show where the model began. A monitor counts from 0.
+    :param event_folder: For a zoo run with ``-tb``: how its event files' folder ends, as far as its records say.
     :param parts: For a run that was joined from several: those, as they were logged.
     :param labelled: Whether it lies under a ``LABEL=PATH``.
     :param archived: Whether it was read from an archive.
@@ -88,6 +89,7 @@ class Run:
     first_end: float | None = None
     times: np.ndarray = field(default_factory=lambda: np.empty(0))
     first_steps: list[int] = field(default_factory=list)
+    event_folder: str = ""
     parts: tuple["Run", ...] = ()
     labelled: bool = False
     archived: bool = False

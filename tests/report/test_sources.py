@@ -239,3 +239,13 @@ def test_what_holds_no_scores_is_named(monkeypatch):
 def test_tensorboards_evaluations_serve_where_it_has_no_training_scores():
     write_events(LOGS / "a", [1, 2], tag="eval/mean_reward")
     assert read_runs(LOGS)[["final_score", "source"]].values.tolist() == [[2, "evaluations"]]
+
+
+@pytest.mark.parametrize("flags, drawn", [([], [100, 200, 300]), (["--steps", 250], [100, 200])])
+def test_the_last_evaluation_is_drawn_though_it_follows_the_last_episode(flags, drawn, monkeypatch):
+    plots = []
+    monkeypatch.setattr("sb3_attention.report.plots.curve_grid", lambda *own: plots.append(own[0]) or {"pdf": b"", "svg": b""})
+    write_monitor(LOGS / "asf/monitor.csv", [(score, 90, score) for score in (1, 2, 3)])
+    write_evaluations(LOGS / "asf", [5, 6, 7])
+    report(OUT, LOGS, *flags)
+    assert plots[-1]["CartPole-v1"]["asf"].x.tolist() == drawn
