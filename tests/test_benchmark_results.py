@@ -43,6 +43,7 @@ def test_the_shipped_token_agent_names_the_nearest_kind():
     assert model.num_timesteps == 100_352
 
 
+@pytest.mark.slow
 def test_the_shipped_memory_agent_recalls():
     model, env = load_agent(RESULTS / "memory/agent", render=False)
     assert evaluate_policy(model, env, 10)[0] > 0.95

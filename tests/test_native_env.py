@@ -54,6 +54,7 @@ def test_a_whole_game(game, action, tmp_path):
     assert ours.l.tolist() == [theirs.l[0] - (16 if game == "Breakout" else 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", ["MsPacman", "Freeway", "Pong", "AirRaid"])
 def test_frames_and_raw_rewards_match_step_by_step(game):
     """Pong and MsPacman move colours over colours, and AirRaid has a taller screen and another palette."""
@@ -67,6 +68,7 @@ def test_frames_and_raw_rewards_match_step_by_step(game):
         assert ours[1] == theirs[1] and np.array_equal(ours[0][:, -1], theirs[0][:, -1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", GAMES)
 def test_truncation(game):
     stock, native = (play_game(env, 0)[-1][3] for env in both(game, env_kwargs={"max_num_frames_per_episode": 82}))
@@ -74,6 +76,7 @@ def test_truncation(game):
     assert native["episode"]["l"] == stock["episode"]["l"] and native["lives"] == stock["lives"]
 
 
+@pytest.mark.slow
 def test_a_game_that_waits_for_the_joystick_does_not_stall():
     stock, native = (play_game(env, 0) for env in both("BeamRider"))
     assert sum(step[2] for step in native) == sum(step[2] for step in stock) == 3

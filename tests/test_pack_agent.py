@@ -33,6 +33,7 @@ def test_a_packed_agent_keeps_each_weight_once_in_two_bytes(tmp_path, monkeypatc
     assert stored < 2.1 * sum(each.numel() for each in full.parameters())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
 def test_a_study_goes_on_from_a_packed_checkpoint(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

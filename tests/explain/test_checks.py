@@ -84,6 +84,7 @@ def timid_balancer():
     return model
 
 
+@pytest.mark.slow
 def test_an_agent_is_judged_by_the_way_it_acts_and_played_blind():
     model, env = timid_balancer(), make_vec_env("CartPole-v1", 10, env_kwargs=dict(max_episode_steps=150))
     greedy, sampling = (check(model, env, 30, deterministic=each) for each in (True, False))

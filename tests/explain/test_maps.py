@@ -150,6 +150,7 @@ def test_either_channel_order_and_float_images(method):
     np.testing.assert_allclose(saliency(other, as_floats, method=method, action=1), expected, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", [th.enable_grad, th.no_grad, th.inference_mode])
 def test_explaining_leaves_the_model_as_it_was(context):
     model = small_ppo("san-asf", precision="bf16").learn(16)

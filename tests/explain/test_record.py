@@ -119,6 +119,7 @@ def test_a_recurrent_agent_is_explained_in_its_real_state(options):
         state, start = model.predict(obs, state, start)[1], episode["game_over"][step : step + 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stack",
     [
@@ -136,6 +137,7 @@ def test_three_stacked_frames_are_not_a_colour_frame(stack):
     assert record(model, colour, 1, per_frame=True)["saliency"].shape == (1, 1, 52, 52)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view, fits", [("whole", True), ("crop", False), ("mirror", False), ("none", False)])
 def test_colour_needs_a_screen_with_the_observations_view(view, fits, tmp_path):
     model = PPO(BaselinePolicy, Drawn())

@@ -35,6 +35,7 @@ def cue_reader():
     return model
 
 
+@pytest.mark.slow
 def test_check_finds_the_deciding_row_and_the_need_for_attention():
     result = check(cue_reader(), make_vec_env("LastCue-v0", 5), samples=20, episodes=5)
     found = result.to_dict()
@@ -45,6 +46,7 @@ def test_check_finds_the_deciding_row_and_the_need_for_attention():
     assert "attention     100%" in str(result) and result.verdict.startswith("Yes")
 
 
+@pytest.mark.slow
 def test_a_map_that_misses_the_deciding_row_is_told_so():
     model = cue_reader()
     model.policy.mlp_extractor.policy_net.queries.data *= -1
@@ -143,6 +145,7 @@ def test_statistics_that_leave_the_entities_alone_fit_another_number(remedy, tmp
     assert record(model, larger, 1)["observation"].shape == (1, 9, 3)
 
 
+@pytest.mark.slow
 def test_what_padding_holds_changes_no_figure_of_check():
     def env(filler):
         def masked(obs):
@@ -158,6 +161,7 @@ def test_what_padding_holds_changes_no_figure_of_check():
     assert zeros == nans and zeros["attention"]["area"] > 0
 
 
+@pytest.mark.slow
 def test_padding_does_not_make_a_map_look_like_an_untrained_one():
     def correlations(padding):
         space = floats(4, 3)
@@ -173,6 +177,7 @@ def test_padding_does_not_make_a_map_look_like_an_untrained_one():
     assert correlations(20) == pytest.approx(correlations(0), abs=0.01)
 
 
+@pytest.mark.slow
 def test_check_samples_every_part_of_an_episode():
     """The agent always finds the right row, and this environment names that row only at every tenth step."""
 

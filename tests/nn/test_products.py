@@ -76,6 +76,7 @@ def test_only_zen5_chooses_it(capabilities, expected, monkeypatch):
     assert hardware.cpu_prefers_onednn.__wrapped__() is expected
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("policy_class, n_layers", [(BaselinePolicy, 1), (ASFPolicy, 2)])
 def test_a_policy_has_the_same_weights_gradients_and_export_on_any_processor(policy_class, n_layers, monkeypatch):

@@ -123,6 +123,7 @@ def test_self_attention_keeps_the_stock_layers_and_asf_the_stock_critics(algo):
         assert shapes(small_model(algo, "asf").critic) == shapes(stock.critic)
 
 
+@pytest.mark.slow
 def test_every_name_resolves_under_every_algorithm():
     for algo, name in ((key, name) for key, each in ALGORITHMS.items() for name in each.networks):
         row = ALGORITHMS[algo]
@@ -171,6 +172,7 @@ def test_the_diversity_term_is_the_authors_loss_added_to_ppos():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", [algo for algo, row in ALGORITHMS.items() if row.diversity])
 def test_the_diversity_term_pushes_gates_apart(algo):
     def spread(coef):

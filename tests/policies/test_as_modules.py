@@ -172,6 +172,7 @@ def test_cnn_then_linear_is_the_extractor_or_an_error():
             part(IMAGES / 255)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("name", ["baseline", "psadn", "san-asf"])
 def test_tracing_and_torch_func(name, tmp_path):

@@ -169,6 +169,7 @@ def test_a_file_may_give_it_as_text(typed, read):
         read_policy_kwargs({"channels_first": "last"}, "sac", "san")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["-params", "-conf"])
 def test_the_zoo_asks_for_it_and_takes_it(source, tmp_path):
     argv = ["train", "--env", "OpenGrid-v0", "--policy", "san", "-f", tmp_path, *SHORT]

@@ -24,8 +24,8 @@ def test_learns_to_find_the_bright_square(name):
 
 
 def test_asf_learns_cartpole():
-    settings = dict(n_steps=128, batch_size=128, learning_rate=1e-3, seed=0)
-    model = PPO(sb3_attention.ASFPolicy, make_vec_env("CartPole-v1", 4), **settings).learn(20_000)
+    settings = dict(n_steps=64, batch_size=256, learning_rate=2e-3, seed=0)
+    model = PPO(sb3_attention.ASFPolicy, make_vec_env("CartPole-v1", 8), **settings).learn(20_000)
     # Random play lasts about 22 steps.
     assert evaluate_policy(model, make_vec_env("CartPole-v1", seed=1), 10)[0] > 150
 

@@ -27,6 +27,7 @@ def test_both_ways_of_saving_give_identical_outputs(name, space, kwargs, tmp_pat
         assert_identical(outputs(loaded), outputs(model.policy))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["asf", "sadn"])
 def test_training_after_a_load_equals_training_without_one(name, tmp_path):
     model = small_ppo(name).learn(16)

@@ -69,6 +69,7 @@ def test_without_a_clip_it_changes_nothing():
     assert_identical(*map(weights, trained))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_the_model_keeps_nothing_of_it(interrupted, tmp_path):
     def interrupt(*_):

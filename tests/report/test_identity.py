@@ -255,6 +255,7 @@ def random_logs(logs, random):
     return folders
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed, change", [(0, "copy"), (1, "move"), (2, "archive"), (3, "reorder")])
 def test_scores_do_not_depend_on_where_runs_lie(tmp_path, change, seed):
     random = np.random.default_rng(seed)

@@ -34,6 +34,7 @@ def prepared(**keys):
     return prepare("s.yml")
 
 
+@pytest.mark.slow
 def test_no_two_runs_share_an_environments_stream(monkeypatch):
     reset, streams = CartPoleEnv.reset, []
     monkeypatch.setattr(CartPoleEnv, "reset", lambda env, seed=None, **_: streams[-1].add(seed) or reset(env, seed=seed))
@@ -140,6 +141,7 @@ def test_a_record_that_has_only_the_objects_names_still_fits():
     job.check_unchanged()
 
 
+@pytest.mark.slow
 def test_another_number_of_evaluation_episodes_is_refused_before_anything_goes():
     (job,) = trained(prepared(stop_at=32, zoo_args="--eval-freq 16 --eval-episodes 2").jobs)
     with pytest.raises(InputError, match="--eval-episodes 2"):

@@ -20,6 +20,7 @@ def written(text, encoding="utf-8"):
     return Path("s.yml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, runs, steps",
     [("asf-atari", 522, 20e6), ("self-attention-atari", 210, 40e6), ("asf-lunarlander", 15, 1e6), ("quick", 6, 20480)],

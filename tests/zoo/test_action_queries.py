@@ -69,6 +69,7 @@ def test_replacing_the_entrys_options_warns(tmp_path):
         cli("train", "--env", "JobOrder-v0", "-conf", "action-queries", "-f", tmp_path, *SHORT, "policy_kwargs:dict(width=8)")
 
 
+@pytest.mark.slow
 def test_a_run_plays_with_more_rows(tmp_path, capsys):
     cli("train", "--env", "JobOrder-v0", "--algo", "maskable_ppo", "-conf", "action-queries", "-f", tmp_path, *SHORT)
     capsys.readouterr()

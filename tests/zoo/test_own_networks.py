@@ -90,6 +90,7 @@ def test_namesakes_from_the_current_folder_stay_apart(tmp_path):
     assert "holds the policy 'my_nets.Mine'" in refusal("train", "--policy", "other_nets.Mine", "-i", file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, label", [("baseline", "CBAM"), ("asf", "CBAM-asf")])
 def test_an_extractor_under_one_of_our_policies_is_named_too(name, label):
     flags = ["--policy", name, "--env", "Pixels-v0", *QUICK, f"policy_kwargs:dict(features_extractor_class={NETS}.CBAM)"]

@@ -6,6 +6,7 @@ import optuna
 import pytest
 import yaml
 from rl_zoo3.exp_manager import ExperimentManager
+from sqlalchemy import Engine, event
 
 import tests.envs  # noqa: F401
 from sb3_attention import load_agent
@@ -14,6 +15,18 @@ from tests.commands import cli, refusal
 
 SEARCH = ["-optimize", "--no-optim-plots", "--sampler", "random", "--seed", 0, "-n", 64]
 STORAGE = ["--storage", "sqlite:///search.db", "--study-name", "s"]
+
+
+@pytest.fixture(autouse=True)
+def without_waiting_for_the_disk():
+    """SQLite would wait after each value that a trial samples."""
+
+    def on_connect(connection, _):
+        connection.execute("PRAGMA synchronous=OFF")
+
+    event.listen(Engine, "connect", on_connect)
+    yield
+    event.remove(Engine, "connect", on_connect)
 
 
 @pytest.fixture

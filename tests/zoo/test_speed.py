@@ -86,6 +86,7 @@ def test_fast_on_a_gpu_makes_an_ordinary_run(monkeypatch, capsys):
         assert isinstance(loaded.rollout_buffer, DeviceRolloutBuffer) and loaded.policy_kwargs == {"cuda_graphs": True}
 
 
+@pytest.mark.slow
 def test_continuing_keeps_the_precision_unless_told():
     model = "logs/asf/ppo/CartPole-v1_{}/CartPole-v1.zip"
     cli("train", "--policy", "asf", "--precision", "bf16", *SHORT)

@@ -56,6 +56,7 @@ def test_the_papers_protocols():
     assert asf["LunarLander-v3"] == {**zoo["LunarLander-v3"], "policy": "sb3_attention.ASFPolicy"}
 
 
+@pytest.mark.slow
 def test_continuing_needs_the_same_policy():
     cli("train", "--policy", "asf", *SHORT)
     model = "logs/asf/ppo/CartPole-v1_1/CartPole-v1.zip"
