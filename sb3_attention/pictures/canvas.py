@@ -86,11 +86,11 @@ def text(
 
 
 def heading(words: str, width: int, size: int = 15) -> Picture:
-    """Two lines' room, over or under a column of a table."""
-    letters = max(int(width / size / 0.55), len(words) // 2 + 2)
-    first, *rest = words.split("\n") if "\n" in words else textwrap.wrap(words, letters, break_long_words=False) or [""]
-    lines = [first, " ".join(rest)] if rest else [first]
-    return layered(Picture(width, 2 * size + 6), column([text(line, width, size + 3, size) for line in lines], 0))
+    """Over or under a column of a table. It has the room of two lines, or of three if it needs them."""
+    letters = max(int(width / size / 0.55), len(words) // 3 + 2)
+    lines = words.split("\n") if "\n" in words else textwrap.wrap(words, letters, break_long_words=False) or [""]
+    written = column([text(line, width, size + 3, size) for line in [*lines[:2], *filter(None, [" ".join(lines[2:])])]], 0)
+    return layered(Picture(width, max(2 * size + 6, written.height)), written)
 
 
 def title(words: str, width: int, size: int = 20) -> Picture:

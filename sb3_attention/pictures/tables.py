@@ -54,7 +54,7 @@ def names_down(names: Sequence[str], width: int, height: int, padding: np.ndarra
 def names_across(names: Sequence[str], width: int, below: bool, room: int | None = None) -> Picture:
     """Over or under columns of this width. Where those are narrow, the names are turned, and take this ``room``."""
     if len(names) <= ROOMY:
-        return canvas.row([canvas.heading(name, width) for name in names], 0)
+        return canvas.row([canvas.heading(name, width) for name in names], 0, down=0 if below else 1)
     room = room or room_for(names, 150)
     return canvas.row(
         [canvas.text(name, room, width, 15, align="right" if below else "left", turned=True) for name in names], 0

@@ -16,6 +16,7 @@ from stable_baselines3 import PPO
 
 from sb3_attention import ASFPolicy
 from sb3_attention.explain import check, record, record_to, saliency, weights
+from sb3_attention.pictures import canvas
 from sb3_attention.pictures.canvas import Pixels, Text
 from sb3_attention.pictures.overlays import told_apart
 from sb3_attention.pictures.render import to_figure, to_image
@@ -295,3 +296,12 @@ def test_how_long_a_video_lasts(fps, seconds, tmp_path):
 def test_a_speed_that_cannot_be_shown_is_refused(name, fps, tmp_path):
     with pytest.raises(ValueError, match=r"frames a second|--fps is for"):
         record_to(tmp_path / name, None, None, fps=fps)
+
+
+@pytest.mark.parametrize(
+    "name, lines",
+    [("cart velocity t-2", ["cart", "velocity", "t-2"]), ("left leg", ["left leg"]), ("fire\n(p 0.50)", ["fire", "(p 0.50)"])],
+)
+def test_a_columns_name_takes_more_lines_before_it_shrinks(name, lines):
+    written = [part.content for part in canvas.heading(name, 70).parts]
+    assert [(each.text, each.size) for each in written] == [(line, 15) for line in lines]
