@@ -7,8 +7,9 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain import targets
-from sb3_attention.explain.probe import LayerCall, Probe, without_cudnn
+from sb3_attention.explain.probe import LayerCall, Probe
 from sb3_attention.nn.foreign import has_weights, layers_named
+from sb3_attention.nn.modes import without_cudnn
 
 _ACTIVATIONS = (nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Mish, nn.Tanh)
 

@@ -26,11 +26,12 @@ from sb3_attention.errors import InputError
 from sb3_attention.explain.environment import attribute, has, shares_with
 from sb3_attention.explain.probe import PolicyInput
 from sb3_attention.explain.statistics import frozen_statistics
+from sb3_attention.nn.modes import evaluating
 from sb3_attention.padding import check_padded
 from sb3_attention.policies.normalisation import has_statistics, is_wrapped, layers_of, refuse_normalised, was_normalised
 from sb3_attention.policies.spaces import by_key, check_fit, observation_of
 from sb3_attention.policies.torsos.tokens import masks_read, token_sets
-from sb3_attention.policies.trained.outputs import evaluating, policy_of
+from sb3_attention.policies.trained.outputs import policy_of
 
 # Neighbouring steps are nearly the same observation.
 SAMPLE_EVERY = 10

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.nn import AttentionWeights
+from sb3_attention.nn.modes import evaluating, without_cudnn
 from sb3_attention.padding import padding_masks
 from sb3_attention.policies.spaces import (
     CHANNELS_FIRST,
@@ -27,7 +28,7 @@ from sb3_attention.policies.spaces import (
 )
 from sb3_attention.policies.torsos.tokens import masks_read
 from sb3_attention.policies.trained.model_axes import layout_of
-from sb3_attention.policies.trained.outputs import LstmState, RecurrentOutputs, evaluating, outputs_of, policy_of, scored_space
+from sb3_attention.policies.trained.outputs import LstmState, RecurrentOutputs, outputs_of, policy_of, scored_space
 from sb3_attention.registry import is_users
 
 
@@ -171,17 +172,6 @@ class Probe:
         keep = th.as_tensor(starts == 0, device=self.policy.device).reshape(1, -1, 1)
         hidden, cell = (th.as_tensor(part, dtype=th.float32, device=self.policy.device) * keep for part in state)
         return hidden, cell
-
-
-@contextlib.contextmanager
-def without_cudnn() -> Iterator[None]:
-    """Its TF32 rounding can exceed a perturbation's effect, and its LSTM has no backward pass in evaluation mode."""
-    # `cudnn.flags` would raise if the caller has set `fp32_precision`.
-    before, th.backends.cudnn.enabled = th.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        th.backends.cudnn.enabled = before
 
 
 def masks_of(policy: Any) -> dict[str | None, str]:

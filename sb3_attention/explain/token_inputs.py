@@ -8,7 +8,7 @@ from gymnasium import spaces
 from torch import nn
 
 from sb3_attention.explain.probe import Probe
-from sb3_attention.nn.foreign import unfused_transformers
+from sb3_attention.nn.modes import unfused_transformers
 
 _BATCH = 64
 # A token that moves this much less than another has only been rounded differently.

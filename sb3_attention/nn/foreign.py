@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from sb3_attention.errors import InputError, did_you_mean
+from sb3_attention.nn.modes import unfused_transformers
 from sb3_attention.nn.weights import AttentionWeights
 
 # Kept in a layer's __dict__, not as a child: nn.Sequential would call a child, and so change what it computes.
@@ -53,17 +54,6 @@ def tapped(module: nn.Module) -> Iterator[dict[str, AttentionWeights]]:
             for path, layer in module.named_modules()
             if has_weights(layer)
         }
-
-
-@contextlib.contextmanager
-def unfused_transformers() -> Iterator[None]:
-    """In evaluation mode, torch's transformers skip their attention modules and turn padded batches into nested ones."""
-    before = th.backends.mha.get_fastpath_enabled()
-    th.backends.mha.set_fastpath_enabled(False)
-    try:
-        yield
-    finally:
-        th.backends.mha.set_fastpath_enabled(before)
 
 
 @contextlib.contextmanager

@@ -13,10 +13,10 @@ from sb3_attention.study.settings import as_data
 from sb3_attention.zoo.expressions import as_dict
 from sb3_attention.zoo.flags import parse_flags
 from sb3_attention.zoo.hyperparams import read_policy_kwargs
-from sb3_attention.zoo.run import Run, describe_run, settings_errors
+from sb3_attention.zoo.run import RunDescription, describe_run, settings_errors
 
 
-def describe_job(job: Job, resumed: bool = False) -> Run:
+def describe_job(job: Job, resumed: bool = False) -> RunDescription:
     """:param resumed: Whether it goes on from its checkpoint. Whatever ``--fast`` chooses now, it then trains as it began."""
     given = parse_flags(job.argv)
     changed: dict[str, Any] = {"hyperparams": (given.hyperparams or {}) | job.hyperparams}
@@ -34,7 +34,7 @@ def describe_job(job: Job, resumed: bool = False) -> Run:
     return replace(run, model_file=str(job.checkpoint), native_kwargs=run.native_kwargs if flags.native_env else None)
 
 
-def settings_of(run: Run) -> dict[str, Any]:
+def settings_of(run: RunDescription) -> dict[str, Any]:
     """What may not change once a run has begun. ``--fast`` may."""
     flags = {key: getattr(run.flags, key) for key in ("native_env", "env_kwargs", "eval_env_kwargs")}
     flags["precision"] = run.flags.precision == "bf16" and "bf16"
@@ -42,7 +42,7 @@ def settings_of(run: Run) -> dict[str, Any]:
     return as_data(settings | {key: value for key, value in flags.items() if value})
 
 
-def command_of(job: Job, run: Run) -> list[str]:
+def command_of(job: Job, run: RunDescription) -> list[str]:
     """The words, quoted for a shell, with which ``train`` would train the same."""
     keys = [*run.flags.hyperparams, *(["policy_kwargs"] if job.policy_kwargs else [])]
     params = [f"{key}:{run.hyperparams.get(key)!r}" for key in dict.fromkeys(keys)]

@@ -26,7 +26,7 @@ from sb3_attention.hardware import keep_freed_memory
 from sb3_attention.loading.environment import checking_padding
 from sb3_attention.policies.resolve import merge_kwargs
 from sb3_attention.zoo.patches import masked_evaluation, replaced, run_zoo
-from sb3_attention.zoo.run import Run
+from sb3_attention.zoo.run import RunDescription
 from sb3_attention.zoo.search import load_trial, sample_options, save_best, with_trial
 
 
@@ -50,7 +50,7 @@ class RunManager(ExperimentManager):
     :ivar model: The model to train, once it is set up. A search has none.
     """
 
-    def __init__(self, run: Run, resume: Resume | None, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, run: RunDescription, resume: Resume | None, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.run, self.env_seed = run, run.flags.env_seed
         self.model: Any = None
@@ -147,7 +147,7 @@ def _restore_evaluations(callback: EvalCallback, path: Path) -> None:
             callback.evaluations_successes = past["successes"].tolist() if "successes" in past else []
 
 
-def set_up(run: Run, resume: Resume | None = None) -> RunManager:
+def set_up(run: RunDescription, resume: Resume | None = None) -> RunManager:
     """
     Have the zoo make the run's folder, environments and model. With ``-optimize``, it runs the whole search.
 
@@ -166,7 +166,9 @@ def set_up(run: Run, resume: Resume | None = None) -> RunManager:
 
 
 @contextlib.contextmanager
-def scratch_env(run: Run, n_envs: int, vec_env: str = "dummy", eval_env: bool = False) -> Iterator[tuple[VecEnv, dict]]:
+def scratch_env(
+    run: RunDescription, n_envs: int, vec_env: str = "dummy", eval_env: bool = False
+) -> Iterator[tuple[VecEnv, dict]]:
     """The run's environment and its algorithm's arguments. Within it nothing is written, printed or warned of."""
     settings: dict[str, Any] = {"env_kwargs": run.env_kwargs, "eval_env_kwargs": run.eval_env_kwargs, "vec_env_type": vec_env}
     manager = RunManager(run, None, run.flags, run.flags.algo, run.flags.env, "", trained_agent=run.model_file, **settings)

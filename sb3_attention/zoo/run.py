@@ -36,7 +36,7 @@ from sb3_attention.zoo.speed import native_env_kwargs
 
 
 @dataclass(frozen=True)
-class Run:
+class RunDescription:
     """
     What a run trains. :func:`describe_run` reads it from flags and files, and ``try_out`` adds what only a model can tell.
 
@@ -83,7 +83,7 @@ class Run:
 
 def describe_run(
     flags: argparse.Namespace, policy_kwargs: Kwargs = None, merge_nested: bool = True, skip_frames_once: bool | None = None
-) -> Run:
+) -> RunDescription:
     """
     Read and check a run's settings. Nothing is built or written.
 
@@ -121,7 +121,7 @@ def describe_run(
         if skip_frames_once and _skips_frames_twice(flags.env, hyperparams, env_kwargs):
             print(f"{flags.env} and AtariWrapper would both skip frames. Setting frameskip=1, so that only the wrapper does.")
             env_kwargs, eval_env_kwargs = env_kwargs | {"frameskip": 1}, {"frameskip": 1} | eval_env_kwargs
-        return Run(
+        return RunDescription(
             flags=flags,
             policy=policy,
             conf=conf,

@@ -18,7 +18,7 @@ from sb3_attention.policies.spaces import count_axes, parts_of
 from sb3_attention.policies.torsos.axes import settled_layout
 from sb3_attention.registry import NETWORKS, is_dotted
 from sb3_attention.zoo.manager import scratch_env
-from sb3_attention.zoo.run import Run, settings_errors
+from sb3_attention.zoo.run import RunDescription, settings_errors
 from sb3_attention.zoo.search import open_options
 from sb3_attention.zoo.speed import choose_precision, device_buffer_class, uses_cuda_graphs
 
@@ -29,11 +29,11 @@ class Trial(NamedTuple):
     :param model: A model like the run's, on the CPU and with no room in its replay buffer.
     """
 
-    run: Run
+    run: RunDescription
     model: BaseAlgorithm
 
 
-def try_out(run: Run) -> Trial:
+def try_out(run: RunDescription) -> Trial:
     """Choose the policy's class, and what the speed flags mean for it. Training seeds itself, so this leaves no trace."""
     flags = run.flags
     with settings_errors(flags.env, run.conf):
@@ -57,14 +57,14 @@ def try_out(run: Run) -> Trial:
     return Trial(_with_speed_settings(run, model), model)
 
 
-def _with_policy(run: Run, name: str, env: VecEnv) -> Run:
+def _with_policy(run: RunDescription, name: str, env: VecEnv) -> RunDescription:
     precision = {"precision": "bf16"} if run.flags.precision == "bf16" else {}
     policy, kwargs = resolve_policy(name, run.flags.algo, env, run.model_kwargs["policy_kwargs"] | precision)
     hyperparams = run.hyperparams | {"policy": name if is_dotted(name) else dotted_name(policy)}
     return replace(run, hyperparams=hyperparams, model_kwargs={"policy": policy, "policy_kwargs": kwargs})
 
 
-def _with_speed_settings(run: Run, model: BaseAlgorithm) -> Run:
+def _with_speed_settings(run: RunDescription, model: BaseAlgorithm) -> RunDescription:
     """``args.yml`` records these, and ``config.yml`` does not."""
     flags, own_precision = run.flags, getattr(model.policy, "precision", "fp32")
     precision = choose_precision(flags, model) if run.policy or flags.precision else own_precision
@@ -85,7 +85,7 @@ def _with_speed_settings(run: Run, model: BaseAlgorithm) -> Run:
     return replace(run, model_kwargs=kwargs, records=run.records | records)
 
 
-def _build(run: Run, env: VecEnv, kwargs: dict[str, Any]) -> BaseAlgorithm:
+def _build(run: RunDescription, env: VecEnv, kwargs: dict[str, Any]) -> BaseAlgorithm:
     algorithm = ALGOS[run.flags.algo]
     # A copy, since SB3 writes to policy_kwargs.
     kwargs = kwargs | run.model_kwargs | {"policy_kwargs": dict(run.model_kwargs["policy_kwargs"])}

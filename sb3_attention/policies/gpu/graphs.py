@@ -1,16 +1,15 @@
 """When a policy's two passes replay as CUDA graphs, and the proof that each graph is right. ``cuda.py`` captures them."""
 
-import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch as th
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
-from torch.distributions import Distribution
 
 from sb3_attention.errors import InputError
+from sb3_attention.nn.modes import without_validation
 from sb3_attention.nn.watching import is_transformed, is_watched
 from sb3_attention.policies.gpu import cuda
 from sb3_attention.policies.gpu.cuda import Replay, Tensors
@@ -34,17 +33,6 @@ def gradients(outputs: Tensors, module: nn.Module) -> Tensors:
     parameters = [each for each in module.parameters() if each.requires_grad]
     loss = th.stack([(output + 1).square().sum() for output in outputs]).sum()
     return th.autograd.grad(loss, parameters, materialize_grads=True)
-
-
-@contextlib.contextmanager
-def without_validation() -> Iterator[None]:
-    """Each of torch's checks of a distribution reads a value back, which neither a CUDA graph nor an export can do."""
-    before = Distribution._validate_args
-    Distribution.set_default_validate_args(False)
-    try:
-        yield
-    finally:
-        Distribution.set_default_validate_args(before)
 
 
 class _Pass(nn.Module):

@@ -14,11 +14,11 @@ from torch import nn
 
 from sb3_attention.errors import InputError
 from sb3_attention.files import atomic
-from sb3_attention.nn.foreign import unfused_transformers
+from sb3_attention.nn.modes import evaluating, unfused_transformers
 from sb3_attention.policies.normalisation import statistics_of, was_normalised
 from sb3_attention.policies.spaces import by_key, observation_of, parts_of
 from sb3_attention.policies.trained.any_count import AnyCount
-from sb3_attention.policies.trained.outputs import RecurrentOutputs, evaluating, outputs_of, policy_of, scored_space
+from sb3_attention.policies.trained.outputs import RecurrentOutputs, outputs_of, policy_of, scored_space
 
 
 class ExportablePolicy(nn.Module):

@@ -1,7 +1,5 @@
 """Where each family of SB3 policy keeps its action scores and its value."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any, Protocol
 
 import torch as th
@@ -11,7 +9,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
 from sb3_attention.errors import InputError
-from sb3_attention.policies.gpu.graphs import without_validation
+from sb3_attention.nn.modes import without_validation
 from sb3_attention.policies.spaces import count_outputs
 from sb3_attention.policies.torsos.pixels import features_of
 from sb3_attention.registry import is_users
@@ -177,16 +175,3 @@ def scored_space(policy: Any) -> spaces.Space:
     if isinstance(policy, MaskableActorCriticPolicy) and isinstance(policy.action_space, spaces.MultiBinary):
         return spaces.MultiDiscrete([2] * count_outputs(policy.action_space))
     return policy.action_space
-
-
-@contextlib.contextmanager
-def evaluating(policy: nn.Module) -> Iterator[None]:
-    """Evaluation mode, after which every module gets its own mode back."""
-    modes = [(module, module.training) for module in policy.modules()]
-    try:
-        for module, _ in modes:
-            module.training = False
-        yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
