@@ -319,7 +319,9 @@ def _means_follow(log: Run, run: Run, points: np.ndarray) -> bool:
 
 def _count_from_resume(run: Run, log: Run, notes: list[str]) -> None:
     """A script that resumes in the same folder overwrites its monitor files, and adds to its event files."""
-    if run.has_episodes and log.source == TENSORBOARD and _overlap_in_time(log, run) and log.times[0] < run.started:
+    # A script's own writer may count other steps, and SB3's log has moved the run already.
+    is_sb3s = log.source == TENSORBOARD and len(log.returns.steps) > 0
+    if run.has_episodes and is_sb3s and _overlap_in_time(log, run) and log.times[0] < run.started:
         step = int(log.steps[log.times < run.started][-1])
         run.steps, run.length = run.steps + step, run.length + step
         for name, own in run.metrics.items():

@@ -67,8 +67,11 @@ def test_a_seed_may_stand_in_the_middle_of_a_name():
     assert found("label", "seed") == [["mlp_lr0.001", 0], ["mlp_lr0.001", 1]]
 
 
-def test_a_monitor_that_a_resume_overwrote_counts_from_the_resume():
+@pytest.mark.parametrize("has_own_writer", [False, True])
+def test_a_monitor_that_a_resume_overwrote_counts_from_the_resume(has_own_writer):
     write_events(LOGS / "ppo_s0/PPO_1", [1, 2, 3, 4, 5, 6], 1000.25)
+    if has_own_writer:
+        write_events(LOGS / "ppo_s0/tb", [9] * 6, 1000.375, tag="my/scalar")
     episodes("ppo_s0", [7, 8], 1004.5)
     with pytest.warns(ReportWarning, match="before step 400"):
         assert found("steps", "final_score", "source") == [[600, 7.5, "monitor"]]
