@@ -21,7 +21,7 @@ import numpy as np
 
 from sb3_attention.report.scores import running_mean
 from sb3_attention.runs.episodes import is_real_time
-from sb3_attention.runs.folder_names import EVAL_WORD, SEED_FOLDER, training_name, words
+from sb3_attention.runs.folder_names import EVAL_WORD, SEED_FOLDER, has_default_log_name, training_name, words
 from sb3_attention.runs.history import concatenate
 from sb3_attention.runs.reading import are_evaluations
 from sb3_attention.runs.run import EVALUATIONS, MONITOR, PROGRESS, SOURCES, SUCCESS, TENSORBOARD, UNKNOWN, Run, Series
@@ -31,6 +31,7 @@ _ROUNDING = 0.006
 # Two seeds that agree through this many different scores are not two seeds.
 _BEYOND_CHANCE = 20
 _RANKS = {source: rank for rank, source in enumerate(SOURCES)}
+_CONTENTS = {MONITOR: "evaluation episodes", EVALUATIONS: "evaluations"}
 _PART_NUMBER = r"(?<![a-z])part[-_ ]?\d+"
 # These name evaluations as often as they name a method or a trial.
 _UNCLEAR_WORD = re.compile(rf"test(ing)?|val(id(ation)?)?|{EVAL_WORD}")
@@ -237,12 +238,13 @@ def _best_logs(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]
         run = _find_training(log, better)
         owners = [run] if run else [run for run in better if _may_have_opened(run, log)]
         if len(owners) > 1:
-            notes.append(f"Warning: {log.path} could hold the means of {owners[0].path} or {owners[1].path}. It is left out.")
+            either = f"{owners[0].path} or {owners[1].path}"
+            notes.append(f"Warning: {log.path} could hold the means of {either}. It is left out, unless you give it alone.")
         elif owners:
             (run,) = owners
             _count_from_resume(run, log, notes)
             _take_over(run, log)
-            joins.append(f"{log.path} holds the {'evaluation episodes' if log.has_episodes else 'means'} of {run.path}")
+            joins.append(f"{log.path} holds the {_CONTENTS.get(log.source, 'means')} of {run.path}")
         elif log in eval_monitors:
             notes.append(
                 f"Warning: {log.path} holds evaluation episodes, and nothing says of which training. They are left out. "
@@ -291,10 +293,14 @@ def _belongs_to(log: Run, run: Run) -> bool:
 
 
 def _may_have_opened(run: Run, log: Run) -> bool:
-    """With ``-tb``, the zoo opens an event file after its monitors, and before its first step."""
-    is_its_folder = log.source == TENSORBOARD and run.event_folder and Path(log.path).absolute().match(run.event_folder)
-    is_in_time = run.started <= log.started <= run.started + (run.first_end or 0)
-    return bool(is_its_folder and is_in_time) and _means_follow(log, run, np.arange(len(log.scores)))
+    """A training opens its event file after its monitors, and before its first step."""
+    if log.source != TENSORBOARD or not run.started <= log.started <= run.started + (run.first_end or 0):
+        return False
+    if run.policy == UNKNOWN:
+        is_named_alike = log.label == run.label or has_default_log_name(log)
+    else:
+        is_named_alike = bool(run.event_folder) and Path(log.path).absolute().match(run.event_folder)
+    return is_named_alike and _means_follow(log, run, np.arange(len(log.scores)))
 
 
 def _means_agree(log: Run, run: Run) -> bool:

@@ -62,7 +62,8 @@ class Metric:
         """
         scored = {run: own for run in runs if (own := self.score(run))}
         if runs and not scored and not self.is_return:
-            raise InputError(self._why_missing(runs))
+            warnings = [note for note in dict.fromkeys(notes) if note.startswith("Warning")]
+            raise InputError("\n".join([self._why_missing(runs), *warnings[:20]]))
         lack = NO_RETURNS if self.is_return else f"has no {self.name}"
         notes += [f"Warning: {run.path} {lack}. It is left out." for run in runs if run not in scored]
         gaps = {run: len(run.scores) - len(own.scores) for run, own in scored.items() if own.has_episodes}

@@ -100,6 +100,11 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
     run.settings["folder"] = "/".join([*names.values()][-3:])
 
 
+def has_default_log_name(run: Run) -> bool:
+    """Such as PPO_1, which says nothing of its method."""
+    return _without_counter(Path(run.path).absolute()) in _DEFAULT_LOG_NAMES
+
+
 def _without_counter(folder: Path) -> str:
     """SB3 adds _1 to ``tb_log_name``, the next free number, or _0 for a part. seed_1 and batch_64 have no such counter."""
     match = re.fullmatch(r"(.+)_(\d+)", folder.name)

@@ -234,12 +234,21 @@ def test_two_methods_that_score_the_same_throughout_both_stay(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name, sources", [("mlp", ["monitor"]), ("A2C", ["tensorboard", "monitor"])])
-def test_logs_that_score_the_same_throughout_are_one_run_only_by_name(name, sources):
+@pytest.mark.parametrize("name, sources", [("mlp", ["monitor"]), ("A2C", ["monitor"]), ("attn", ["tensorboard", "monitor"])])
+def test_logs_that_begin_together_and_score_the_same_throughout_are_one_run_unless_named_apart(name, sources):
     env = monitored("logs/mlp/", "MountainCar-v0", max_episode_steps=10)
     agent(env, tensorboard_log=LOGS / "tb").learn(50, log_interval=1, tb_log_name=name).logger.close(), env.close()
     rows, text = report(OUT, LOGS)
     assert column(rows, "source") == sources and ("If a training appears twice" in text) == (len(sources) == 2)
+
+
+@pytest.mark.parametrize("interval", [100, 1 / 16])
+def test_a_seed_that_never_scores_counts_once(interval):
+    """The seeds train one after another, or side by side."""
+    for seed, scores in enumerate([[1, 2, 6], [0, 0, 0], [0, 0, 0]]):
+        write_episodes(f"wide/seed_{seed}", scores, 100.25 + seed * interval)
+        write_events(LOGS / f"tb/wide_{seed + 1}", list(np.cumsum(scores) / [1, 2, 3]), 100.5 + seed * interval)
+    assert found("label", "seed", "final_score") == [["wide", 0, 3], ["wide", 1, 0], ["wide", 2, 0]]
 
 
 def test_a_named_method_that_starts_at_the_same_moment_stays():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sb3_attention.report import read_runs
-from tests.commands import cli
+from tests.commands import cli, refusal
 from tests.report.logs import column, report, write_events, write_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
@@ -56,6 +56,7 @@ def test_where_nothing_decides_they_are_no_further_methods():
     zoo_run("asf", 100.375), zoo_events("PPO_1", 100.5, loss=2)
     rows, text = report(OUT, LOGS)
     assert column(rows, "label") == ["baseline", "asf"] and text.count("could hold the means of") == 2
+    assert "could hold the means of" in refusal("report", LOGS, "--metric", "train/loss")
 
 
 def test_a_study_names_each_runs_folder():
