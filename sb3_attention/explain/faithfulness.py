@@ -29,7 +29,11 @@ def judge_maps(
         ours = maps.scaled(maps.sized_maps(probe, method, choice))
         # A layer that was put in after the model was built is not in its twin.
         theirs = maps.sized_maps(untrained, method, choice) if method in maps.available_methods(untrained) else 0 * ours
-        found: dict[str, Any] = {"untrained_correlation": _rank_correlation(ours, maps.scaled(theirs), padding)}
+        ignored = th.zeros_like(ours, dtype=th.bool) if padding is None else padding.reshape_as(ours)
+        if method == "perturbation" and (probe.is_grid or not probe.is_image):
+            # Setting an input to zero moves no network's output where it is zero already.
+            ignored = ignored | ((ours == 0) & (theirs == 0))
+        found: dict[str, Any] = {"untrained_correlation": _rank_correlation(ours, maps.scaled(theirs), ignored)}
         if probe.is_table and None not in deciding_rows:
             found["on_deciding_row"] = _share_on_row(ours.reshape(probe.inputs.shape), deciding_rows)
         if random is not None:
@@ -86,11 +90,14 @@ def _against_random(curves: np.ndarray, random: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _rank_correlation(first: th.Tensor, second: th.Tensor, padding: th.Tensor | None) -> float | None:
-    """Spearman's, averaged over the observations on which neither map is flat. Any two maps agree on padding."""
-    real = th.ones_like(first, dtype=th.bool) if padding is None else ~padding
+def _rank_correlation(first: th.Tensor, second: th.Tensor, ignored: th.Tensor) -> float | None:
+    """
+    Spearman's, averaged over the observations on which neither map is flat.
+
+    :param ignored: The inputs on which any two maps agree, such as padding.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", stats.ConstantInputWarning)
-        rows = zip(*(each.flatten(1).cpu() for each in (first, second, real)), strict=True)
+        rows = zip(*(each.flatten(1).cpu() for each in (first, second, ~ignored)), strict=True)
         each = np.array([stats.spearmanr(a[kept], b[kept]).statistic for a, b, kept in rows])
     return float(np.nanmean(each)) if np.isfinite(each).any() else None

@@ -122,8 +122,9 @@ class Probe:
 
     def scrambled(self) -> "Probe | None":
         """With other values under its key, to find which layers read that. ``None`` if there is no other key."""
-        if len(self.obs) == 1 or not isinstance(self.space, spaces.Box | spaces.MultiBinary):
-            return None
+        return self.with_noise() if len(self.obs) > 1 and isinstance(self.space, spaces.Box | spaces.MultiBinary) else None
+
+    def with_noise(self) -> "Probe":
         noise = th.rand(self.inputs.shape, generator=th.Generator().manual_seed(0))
         return self.replace(
             obs=self.obs | {self.key: (noise if self.inputs.is_floating_point() else 255 * noise).to(self.inputs)}

@@ -1,4 +1,4 @@
-"""Which numbers of a flat vector each token of a ``MultiheadAttention`` is made from. This is measured, and not guessed."""
+"""Which inputs each token of a ``MultiheadAttention`` is made from. This is measured, and not guessed."""
 
 import weakref
 from typing import Any, NamedTuple
@@ -39,7 +39,24 @@ def token_inputs(probe: Probe, layer: nn.Module) -> TokenInputs:
     return by_key[probe.key]
 
 
-def _changes(probe: Probe, space: spaces.Box, layer: Any) -> th.Tensor:
+def has_class_token_last(probe: Probe, layer: nn.Module) -> bool:
+    """Whether the last token, and not the first, stays the same whatever the probe's inputs are."""
+    keys = _keys(probe.select([0, 0]).with_noise(), layer)
+    if keys.ndim != 3 or len(keys) != 2:
+        return False
+    first, last = (keys[0] - keys[1]).abs().amax(dim=1)[[0, -1]]
+    return bool(last < _ROUNDING * first)
+
+
+def _keys(probe: Probe, layer: Any) -> th.Tensor:
+    """[B, N, width]: the tokens to which the layer's first call attends."""
+    with unfused_transformers():
+        call = probe.trace([layer])[0]
+    keys = call.args[1] if len(call.args) > 1 else call.kwargs["key"]
+    return keys if layer.batch_first else keys.transpose(0, 1)
+
+
+def _changes(probe: Probe, space: spaces.Box, layer: nn.Module) -> th.Tensor:
     """[D, N]: how far each of the layer's keys moves when one number of the first observation is changed."""
     vector = probe.inputs[0]
     low, high = (th.as_tensor(bound).to(vector) for bound in (space.low, space.high))
@@ -48,10 +65,7 @@ def _changes(probe: Probe, space: spaces.Box, layer: Any) -> th.Tensor:
     for chunk in each.split(_BATCH):
         vectors = th.cat([vector[None], th.where(chunk[:, None] == each, moved, vector)])
         copies = probe.select([0] * len(vectors))
-        with unfused_transformers():
-            call = copies.replace(obs=copies.obs | {probe.key: vectors}).trace([layer])[0]
-        keys = call.args[1] if len(call.args) > 1 else call.kwargs["key"]
-        keys = keys if layer.batch_first else keys.transpose(0, 1)
+        keys = _keys(copies.replace(obs=copies.obs | {probe.key: vectors}), layer)
         if keys.ndim != 3 or len(keys) != len(vectors):
             return th.zeros(len(vector), 1)
         changes.append((keys[1:] - keys[0]).abs().amax(dim=2).nan_to_num())

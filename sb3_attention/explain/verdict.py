@@ -42,7 +42,7 @@ class CheckResult:
         """The answer, with its reason."""
         knock_outs = self.figures["knock_outs"]
         if not knock_outs:
-            return "None was found at work. Mark yours with AttentionWeights, mark_attention or --attention."
+            return "No attention layer was found at work. Mark yours with AttentionWeights, mark_attention or --attention."
         deciding = {name: found for name, found in knock_outs.items() if found["answer"] == self.answer}
         if self.answer == YES:
             return f"Yes: its return falls with {' and with '.join(KNOCK_OUTS[name].description for name in deciding)}."

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.explain.probe import LayerCall, Probe
-from sb3_attention.explain.token_inputs import token_inputs
+from sb3_attention.explain.token_inputs import TokenInputs, has_class_token_last, token_inputs
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import is_multihead, layers_named, mark, mark_of, tapped
 from sb3_attention.policies.torsos.tokens import is_ego
@@ -141,11 +141,9 @@ def _one_pass(probe: Probe, every_key: bool) -> dict[str, CapturedWeights]:
             else:
                 holder = next((each for each in calls[index:] if each.layer is holders[marker]), None)
                 weights.span = _inferred_span(probe, weights, layers[path], holder)
-                if not weights.span and is_multihead(layers[path]) and len(probe.space.shape or ()) == 1:
-                    # A later layer's tokens are mixed, and keep the places that they had in the first.
-                    placed = [(each.span, each.owners) for each in captured.values() if each.count == weights.count]
-                    placed = placed if earlier else [token_inputs(probe, layers[path]), *placed]
-                    weights.span, weights.owners = next((place for place in placed if place[0]), (None, None))
+                if is_multihead(layers[path]):
+                    alike = [each for each in captured.values() if each.span and each.count == weights.count]
+                    weights.span, weights.owners = _measured_place(probe, weights, layers[path], alike, is_first=not earlier)
         elif len(call.output) % probe.size == 0:
             # Nobody marked it, so it is no mistake that it has another batch. Windows or agents count as heads.
             weights = CapturedWeights(marker, call.output.reshape(probe.size, -1, *call.output.shape[2:]))
@@ -186,6 +184,26 @@ def _stated_place(probe: Probe, path: str, weights: CapturedWeights) -> tuple[tu
     if probe.key not in parts or len(shape := parts[probe.key]) != 1 + probe.is_image:
         return None, None
     return tuple(shape) if probe.is_image else None, slice(ends[probe.key] - math.prod(shape), ends[probe.key])
+
+
+def _measured_place(
+    probe: Probe, weights: CapturedWeights, layer: nn.Module, alike: list[CapturedWeights], is_first: bool
+) -> TokenInputs:
+    """
+    Where the tokens of a ``MultiheadAttention`` lie, if their count leaves that open.
+
+    :param alike: Earlier weights on as many tokens. A later layer's tokens are mixed, and keep the places of those.
+    :param is_first: Whether this is the layer's first call in the pass.
+    """
+    earlier = TokenInputs(alike[0].span, alike[0].owners) if alike else TokenInputs()
+    if not weights.span:
+        own = token_inputs(probe, layer) if is_first else TokenInputs()
+        return own if own.span or len(probe.space.shape or ()) != 1 else earlier
+    if weights.span.start == 0 or not isinstance(probe.space, spaces.Box | spaces.MultiBinary):
+        return TokenInputs(weights.span)
+    if alike:
+        return earlier
+    return TokenInputs(slice(0, weights.count - 1) if has_class_token_last(probe, layer) else weights.span)
 
 
 def _inferred_span(probe: Probe, weights: CapturedWeights, layer: nn.Module, holder: LayerCall | None) -> slice | None:

@@ -117,6 +117,13 @@ def test_an_untrained_network_gives_the_same_map_where_the_input_makes_it(scales
     assert ("says more of the input" in str(result)) == alike
 
 
+def test_inputs_that_are_zero_already_do_not_make_a_map_look_like_an_untrained_one():
+    """Setting them to zero changes no network's output, as with most of a one-hot code."""
+    env = gym.wrappers.TransformObservation(Noise(floats(256), floats(1)), lambda _: np.float32([1, 0, 0, 0] * 64), None)
+    policy = PPO("MlpPolicy", env, policy_kwargs=dict(net_arch=[]), seed=0).policy
+    assert abs(check(policy, env, 4, 2, 1).to_dict()["methods"]["perturbation"]["untrained_correlation"]) < 0.3
+
+
 def test_returns_are_the_same_in_one_environment_or_many_and_are_evaluate_policys():
     model = PPO("MlpPolicy", "CartPole-v1", seed=1)
     one, many = (check(model, make_vec_env("CartPole-v1", count), 2, 5, seed=3).to_dict()["returns"] for count in (1, 3))

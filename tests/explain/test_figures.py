@@ -300,7 +300,12 @@ def test_a_speed_that_cannot_be_shown_is_refused(name, fps, tmp_path):
 
 @pytest.mark.parametrize(
     "name, lines",
-    [("cart velocity t-2", ["cart", "velocity", "t-2"]), ("left leg", ["left leg"]), ("fire\n(p 0.50)", ["fire", "(p 0.50)"])],
+    [
+        ("cart velocity t-2", ["cart", "velocity", "t-2"]),
+        ("is_the_flag_up", ["is_the_", "flag_up"]),
+        ("left leg", ["left leg"]),
+        ("fire\n(p 0.50)", ["fire", "(p 0.50)"]),
+    ],
 )
 def test_a_columns_name_takes_more_lines_before_it_shrinks(name, lines):
     written = [part.content for part in canvas.heading(name, 70).parts]

@@ -155,6 +155,27 @@ def test_a_transformers_tokens_are_placed_on_a_map(class_token):
     )
 
 
+class ClassTokenLast(nn.Module):
+    def __init__(self, batch_first):
+        super().__init__()
+        self.last, self.batch_first = nn.Parameter(th.randn(1, 1, 4)), batch_first
+        self.layers = nn.Sequential(*(nn.TransformerEncoderLayer(4, 2, 8, batch_first=batch_first) for _ in range(2)))
+
+    def forward(self, x):
+        tokens = th.cat([x.flatten(2).mT if x.ndim == 4 else x, self.last.expand(len(x), -1, -1)], dim=1)
+        return self.layers(tokens)[:, -1:] if self.batch_first else self.layers(tokens.transpose(0, 1))[-1][:, None]
+
+
+@pytest.mark.parametrize("on_image, batch_first, depth", [(False, True, 0), (False, False, 1), (True, True, 1)])
+def test_a_class_token_may_come_last(on_image, batch_first, depth):
+    space, before = (pixels(1, 40, 60), [nn.Conv2d(1, 4, 20, 20)]) if on_image else (floats(6, 4), [])
+    model, layer = agent(space, *before, ClassTokenLast(batch_first)), f"layers.{depth}.self_attn"
+    episode = record(model, Noise(space), 1, method="attention", layer=layer)
+    received = episode[f"features_extractor.body.{len(before)}.{layer}"][0].mean((0, 1))
+    drawn = episode.steps[0].explanations[0].action_maps[0].reshape(6, -1)[:, 0]
+    np.testing.assert_allclose(drawn, received[:6], atol=1e-6)
+
+
 @pytest.mark.slow
 def test_a_transformer_exports_for_any_batch(tmp_path):
     model, obs = agent(floats(3, 4), nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)), batch(floats(3, 4), 5)
