@@ -1,11 +1,13 @@
 """From a job to the description of its run, and from that to what the job's folder records."""
 
 import argparse
+import contextlib
 import shlex
 from dataclasses import replace
 from typing import Any
 
 from sb3_attention.hyperparams_path import named_conf
+from sb3_attention.policies.migrations import as_saved
 from sb3_attention.runs.policy_kwargs import comparable
 from sb3_attention.study import migrations
 from sb3_attention.study.job import Job
@@ -28,10 +30,15 @@ def describe_job(job: Job, resumed: bool = False) -> RunDescription:
     with settings_errors(job.env, "its entry under policies"):
         checked = read_policy_kwargs(as_dict(job.policy_kwargs), flags.algo, flags.policy)
     policy_kwargs = job.policy_kwargs if isinstance(job.policy_kwargs, str) else checked
-    run = describe_run(flags, policy_kwargs, job.merges_nested, not resumed or migrations.skips_frames_once(job.folder))
+    run = describe_run(flags, policy_kwargs, job.rules_version > 1, not resumed or migrations.skips_frames_once(job.folder))
     if not resumed:
         return run
     return replace(run, model_file=str(job.checkpoint), native_kwargs=run.native_kwargs if flags.native_env else None)
+
+
+def building_rules(job: Job) -> contextlib.AbstractContextManager[None]:
+    """Within it, the job's network is built as the other seeds of its method were."""
+    return as_saved() if job.rules_version == 1 else contextlib.nullcontext()
 
 
 def settings_of(run: RunDescription) -> dict[str, Any]:

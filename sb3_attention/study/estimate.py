@@ -13,7 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from sb3_attention.loading.models import ALGOS
-from sb3_attention.study.description import describe_job
+from sb3_attention.study.description import building_rules, describe_job
 from sb3_attention.study.job import Job
 from sb3_attention.zoo.manager import scratch_env
 from sb3_attention.zoo.trial import try_out
@@ -31,12 +31,12 @@ def measure_speed(job: Job, workers: int) -> float | None:
 
     :param workers: How many share out the threads.
     """
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), building_rules(job):
         run, model = try_out(describe_job(job))
     threads, stopwatch = th.get_num_threads(), _Stopwatch()
     th.set_num_threads(run.flags.num_threads if run.flags.num_threads > 0 else max(threads // workers, 1))
     try:
-        with scratch_env(run, run.n_envs, run.flags.vec_env) as (env, kwargs):
+        with scratch_env(run, run.n_envs, run.flags.vec_env) as (env, kwargs), building_rules(job):
             kwargs |= _shortened(model, run.n_envs)
             ALGOS[run.flags.algo](env=env, device=job.device, **kwargs).learn(job.total + 10**9, stopwatch)
     finally:

@@ -41,7 +41,7 @@ class Job:
     :param device: The zoo's ``--device``.
     :param stop_at: Training ends with the rollout that reaches this step. Schedules still span the total.
     :param conf_version: Of the project's own hyperparameter files.
-    :param merges_nested: Whether a dictionary in ``policy_kwargs`` is added to its namesake.
+    :param rules_version: Of the rules by which its method's networks are built.
     :param eval_episodes: How many each evaluation during training has, if there are any.
     """
 
@@ -58,7 +58,7 @@ class Job:
     device: str = "auto"
     stop_at: int | None = None
     conf_version: int = 1
-    merges_nested: bool = False
+    rules_version: int = 1
     eval_episodes: int | None = None
 
     def __str__(self) -> str:

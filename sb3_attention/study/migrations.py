@@ -9,6 +9,8 @@ from sb3_attention.typed_numbers import number
 
 # Version 2 gave the papers' files Baselines' value loss, and ASF's the authors' diversity term and annealing.
 CONF_VERSION = 2
+# Version 2 merges nested policy_kwargs, asks about unclear axes, and reads a stack of Discrete steps as rows.
+RULES_VERSION = 2
 
 
 def conf_version(conf: str | None, root: Path) -> int:
@@ -16,8 +18,8 @@ def conf_version(conf: str | None, root: Path) -> int:
     name = (named_conf(conf) or Path(conf or "")).name
     for path in root.glob(f"*/*/*/{STUDY_RECORD}"):
         record = read_record(path)
-        version, has_saved = record.get("conf_version", 1), record.get("state") == "finished" or record.get("saved_steps")
-        if version < CONF_VERSION and has_saved and Path(RunFolder.read(path.parent).args.get("conf_file") or "").name == name:
+        version = record.get("conf_version", 1) if _has_saved(record) else CONF_VERSION
+        if version < CONF_VERSION and Path(RunFolder.read(path.parent).args.get("conf_file") or "").name == name:
             return version
     return CONF_VERSION
 
@@ -28,9 +30,14 @@ def conf_as_of(conf: str, version: int) -> str:
     return str(earlier) if Path(conf).resolve() in CONFS.values() and earlier.exists() else conf
 
 
-def merges_nested(record: dict[str, Any]) -> bool:
-    """Whether a run merges nested ``policy_kwargs``. One that recorded its settings and not this had them replaced."""
-    return record.get("merges_nested", "settings" not in record)
+def rules_version(method_folder: Path) -> int:
+    """The version of the rules by which a method's networks were built, if any of its runs has saved."""
+    records = map(read_record, method_folder.glob(f"*/*/{STUDY_RECORD}"))
+    return next((record.get("rules_version", 1) for record in records if _has_saved(record)), RULES_VERSION)
+
+
+def _has_saved(record: dict[str, Any]) -> bool:
+    return record.get("state") == "finished" or bool(record.get("saved_steps"))
 
 
 def skips_frames_once(folder: Path) -> bool:

@@ -15,7 +15,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.policies.spaces import parts_of
 from sb3_attention.study import migrations
-from sb3_attention.study.description import describe_job, settings_of
+from sb3_attention.study.description import building_rules, describe_job, settings_of
 from sb3_attention.study.job import Job
 from sb3_attention.study.settings import refuse_changes
 from sb3_attention.study.spec import Method, Study, unique
@@ -40,14 +40,16 @@ def plan(study: Study, root: Path, fast: bool = False, build_models: bool = True
     """
     _check_zoo_args(study.zoo_args)
     conf_version, env_seeds = migrations.conf_version(study.conf, root), _env_seeds(study.seeds)
+    rules = {method.label: migrations.rules_version(root / method.label) for method in study.policies}
     cells, sizes = [], dict[str, int]()
     for env in unique([_env_id(name) for name in study.envs], "envs"):
         for method in study.policies:
             try:
                 with contextlib.redirect_stdout(io.StringIO()):
-                    job = _cell(study, method, env, root, fast, conf_version)
+                    job = _cell(study, method, env, root, fast, conf_version, rules[method.label])
                     if build_models and job.kind not in sizes:
-                        sizes[job.kind] = _disk(job, try_out(describe_job(job)))
+                        with building_rules(job):
+                            sizes[job.kind] = _disk(job, try_out(describe_job(job)))
             except InputError as error:
                 raise InputError(f"{method.label} on {env}: {error}") from error
             cells.append(replace(job, disk=sizes.get(job.kind, 0)))
@@ -64,7 +66,7 @@ def plan(study: Study, root: Path, fast: bool = False, build_models: bool = True
     ]
 
 
-def _cell(study: Study, method: Method, env: str, root: Path, fast: bool, conf_version: int) -> Job:
+def _cell(study: Study, method: Method, env: str, root: Path, fast: bool, conf_version: int, rules_version: int) -> Job:
     """What all the seeds of a method on an environment share. Its folder's name lacks the seed's number."""
     optional = {
         "--fast": fast,
@@ -75,9 +77,7 @@ def _cell(study: Study, method: Method, env: str, root: Path, fast: bool, conf_v
     argv += [*(flag for flag, is_given in optional.items() if is_given), "--policy", method.policy]
     folder = root / method.label / study.algo / env.replace("/", "-")
     job = Job(method.label, env, 0, folder, argv, study.hyperparams | method.hyperparams, method.policy_kwargs)
-    job = replace(job, stop_at=study.stop_at, conf_version=conf_version, merges_nested=True)
-    if begun := _begun_seed(job, folder):
-        job = replace(job, merges_nested=migrations.merges_nested(begun.record()))
+    job = replace(job, stop_at=study.stop_at, conf_version=conf_version, rules_version=rules_version)
     run = describe_job(job)
     eval_episodes = run.flags.eval_episodes if run.flags.eval_freq > 0 else None
     return replace(job, settings=settings_of(run), device=run.flags.device, eval_episodes=eval_episodes)
@@ -96,15 +96,10 @@ def check_new_seeds(jobs: Sequence[Job]) -> None:
     """Refuse to add a seed to a method whose other seeds had other settings. A report allows for another length."""
     new = {Path(str(job.folder).rpartition("_")[0]): job for job in jobs if not job.has_begun()}
     for stem, job in new.items():
-        if begun := _begun_seed(job, stem):
+        others = (replace(job, folder=folder) for folder in sorted(stem.parent.glob(f"{glob.escape(stem.name)}_[0-9]*")))
+        if begun := next((other for other in others if other.has_begun()), None):
             settings = begun.record().get("settings", job.settings) | {"n_timesteps": job.total}
             refuse_changes(begun.folder, settings, job.settings)
-
-
-def _begun_seed(job: Job, stem: Path) -> Job | None:
-    """A run of the job's method and environment that has begun, in a folder whose name starts with ``stem``."""
-    others = (replace(job, folder=folder) for folder in sorted(stem.parent.glob(f"{glob.escape(stem.name)}_[0-9]*")))
-    return next((other for other in others if other.has_begun()), None)
 
 
 def _check_zoo_args(zoo_args: list[str]) -> None:

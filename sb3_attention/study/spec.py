@@ -68,6 +68,9 @@ def load_study(path: Path, **flags: Any) -> Study:
         own = {normalise_name(method.label): method for method in methods}
         if flags.get("policies"):
             methods = [own.get(normalise_name(name)) or _method(name, own) for name in _list(flags["policies"])]
+        if flags.get("n_timesteps") and path in STUDIES.values():
+            # A shipped study's stop belongs to its paper's length.
+            data.pop("stop_at", None)
         data |= {key: value for key, value in flags.items() if value is not None}
         conf = data.get("conf")
         if conf is not None and (path.parent / str(conf)).is_file():

@@ -16,7 +16,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from sb3_attention.hardware import describe_machine
 from sb3_attention.runs.folder import EVALUATION
 from sb3_attention.study import checkpoint
-from sb3_attention.study.description import command_of, describe_job
+from sb3_attention.study.description import building_rules, command_of, describe_job
 from sb3_attention.study.job import Job
 from sb3_attention.zoo.manager import Resume, RunManager, set_up
 from sb3_attention.zoo.trial import try_out
@@ -67,13 +67,14 @@ def _set_up(job: Job) -> RunManager:
     done = checkpoint.roll_back(job)
     if done:
         print(f"Resuming from step {done}")
-    rules = {"conf_version": job.conf_version, "merges_nested": job.merges_nested}
+    rules = {"conf_version": job.conf_version, "rules_version": job.rules_version}
     job.update_record(state="started", error="", settings=job.settings, saved_steps=done, **rules)
     job.write_progress(done, 0)
     run = describe_job(job, resumed=done > 0)
     # The zoo records and tracks this process's command, which is only the worker's name.
     sys.orig_argv = command_of(job, run)
-    manager = set_up(try_out(run).run, Resume(job.folder, done))
+    with building_rules(job):
+        manager = set_up(try_out(run).run, Resume(job.folder, done))
     if done and isinstance(manager.model, OffPolicyAlgorithm) and not checkpoint.restore_buffer(job, manager.model):
         print("The replay buffer is lost. --save-replay-buffer in zoo_args would have kept it.")
         job.update_record(lost_replay_buffer=True)

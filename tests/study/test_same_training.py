@@ -10,6 +10,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from stable_baselines3 import DQN, PPO
 
 from sb3_attention.errors import InputError
+from sb3_attention.policies.migrations import as_saved
 from sb3_attention.study.running import prepare
 from tests.study.helpers import trained
 
@@ -205,3 +206,17 @@ def test_a_method_that_began_with_them_merged_goes_on_so():
     trained(prepared(**keys).jobs)
     (job,) = trained(prepared(seeds=[0, 1], **keys).todo)
     assert PPO.load(job.folder / "CartPole-v1.zip").policy.optimizer.defaults["eps"] == 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["OpenGrid-v0", "Codes-v0"])
+def test_a_method_of_the_last_release_reads_its_observation_as_it_did(env):
+    """Today the first shape is refused, and the second gives a token for each entry."""
+    keys = dict(envs=env, policies="action-queries", zoo_args="--eval-freq -1 --gym-packages tests.envs", n_timesteps=32)
+    with as_saved():
+        (first,) = trained(prepared(**keys, stop_at=16).jobs)
+    record = {key: value for key, value in first.record().items() if key not in ("rules_version", "merges_nested")}
+    (first.folder / "study-run.yml").write_text(yaml.safe_dump(record))
+    old = PPO.load(first.final_model)
+    models = [PPO.load(job.final_model) for job in trained(prepared(**keys, seeds=[0, 1]).todo)]
+    assert [(model.num_timesteps, str(model.policy)) for model in models] == [(32, str(old.policy))] * 2

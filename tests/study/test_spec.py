@@ -30,6 +30,11 @@ def test_the_shipped_studies(name, runs, steps):
     assert len({job.folder for job in jobs}) == runs and {job.end for job in jobs} == {steps}
 
 
+@pytest.mark.parametrize("stop_at", [None, 30_000_000])
+def test_another_length_replaces_a_shipped_studys_own_stop(stop_at):
+    assert load_study(STUDIES["asf-atari"], n_timesteps=40_000_000, stop_at=stop_at).stop_at == stop_at
+
+
 CLEAN = """policies: [state-attention]
 envs: [MsPacmanNoFrameskip-v4]
 seeds: [3]
