@@ -20,6 +20,7 @@ from sb3_attention.explain.targets import decision, distance
 from sb3_attention.explain.trials import Trials
 from sb3_attention.explain.verdict import CheckResult
 from sb3_attention.nn.foreign import mark, mark_of
+from sb3_attention.policies.migrations import as_saved
 from sb3_attention.policies.resolve import policy_name
 from sb3_attention.policies.trained.outputs import policy_of
 from sb3_attention.progress import progress_lines
@@ -104,7 +105,7 @@ def _untrained(model: Any, seed: int) -> Any:
     # An extractor may hold one module for all its instances, which building initialises afresh.
     trained = copy.deepcopy(policy.state_dict())
     try:
-        with th.no_grad():
+        with th.no_grad(), as_saved():
             if isinstance(twin, BaseAlgorithm):
                 # A seed would also reseed the model's environment.
                 twin.seed = None

@@ -64,7 +64,7 @@ def is_loading() -> bool:
 
 @contextlib.contextmanager
 def as_saved() -> Iterator[None]:
-    """For a policy that is built to take a trained model's weights."""
+    """For a policy that must be built as a saved one was: to take its weights, or to be compared with it."""
     token = _AS_SAVED.set(True)
     try:
         yield

@@ -19,7 +19,8 @@ EVAL_WORD = r"eval(uations?|uate|s)?"
 # Words that say what a log is for, and not whose it is.
 _KIND_WORD = r"train(ing)?|(monitor|log|logger|env|result|model|checkpoint)s?|best|final|tb|tensorboard|progress|csv"
 # The folders that a label leaves out.
-_KIND_FOLDER = re.compile(rf"(monitors?|tb|tensorboard|progress|csv|{EVAL_WORD})([-_]?logs?)?", re.IGNORECASE)
+_KIND_FOLDER = re.compile(rf"(monitors?|tb|tensorboard|{EVAL_WORD})([-_]?logs?)?", re.IGNORECASE)
+_PROGRESS_FOLDER = re.compile(r"(progress|csv)([-_]?logs?)?", re.IGNORECASE)
 _DEFAULT_LOG_NAMES = {algorithm.class_name for algorithm in ALGORITHMS.values()}
 _TAKEN_FOR_SEEDS = "Folders {} and so on are taken for seeds. If they are not, name each with LABEL=PATH."
 
@@ -78,7 +79,8 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
         if (match := _SEED_WITHIN.fullmatch(part)) and depth >= min(top - 1, len(parts) - 3):
             run.seed, part = int(match[2]) if match[2] else run.seed, f"{match[1] or ''}{match[3] or ''}".lstrip("-_ ")
         part = re.sub(rf"(?<=.)[-_ ]{re.escape(run.env)}$", "", part)
-        if part and not _KIND_FOLDER.fullmatch(part) and re.sub(r"_\d+$", "", part).lower() not in env_names:
+        is_kind = _KIND_FOLDER.fullmatch(part) or (not run.has_episodes and _PROGRESS_FOLDER.fullmatch(part))
+        if part and not is_kind and re.sub(r"_\d+$", "", part).lower() not in env_names:
             names[depth] = part
     if labelled:
         return

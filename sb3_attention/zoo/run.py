@@ -99,7 +99,8 @@ def describe_run(
     # Reports tell a run from its copies by the id.
     records = {"run_id": uuid.uuid4().hex, "conf_file": flags.conf_file and conf, "log_folder": log_folder}
     with settings_errors(flags.env, conf, [*(flags.hyperparams or ()), *(["env_kwargs"] if flags.env_kwargs else [])]):
-        typed = _with_flags(_for_policy(_read_entry(conf, flags.env), policy), flags)
+        chosen = policy or (flags.hyperparams or {}).get("policy")
+        typed = _with_flags(_for_policy(_read_entry(conf, flags.env), chosen if isinstance(chosen, str) else None), flags)
         if policy_kwargs:
             typed["policy_kwargs"] = add_kwargs(typed.get("policy_kwargs"), policy_kwargs, merge_nested)
         # With -i the model's file decides, but the zoo still imports a dotted name.
@@ -200,7 +201,7 @@ def _read_entry(conf: str, env: str) -> dict[str, Any]:
 
 
 def _for_policy(entry: dict[str, Any], policy: str | None) -> dict[str, Any]:
-    """An entry for one of our networks serves any other ``--policy`` too, without the options that only the first has."""
+    """An entry for one of our networks serves any other policy too, without the options that only the first has."""
     written_for = network_of_class(short_name(str(entry.get("policy"))))
     if policy is None or written_for is None or not isinstance(kwargs := as_dict(entry.get("policy_kwargs")), dict):
         return entry

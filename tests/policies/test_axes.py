@@ -22,7 +22,7 @@ from sb3_attention import (
     add_attention,
     load_agent,
 )
-from sb3_attention.explain import saliency
+from sb3_attention.explain import check, saliency
 from sb3_attention.policies.migrations import as_saved
 from sb3_attention.policies.torsos.axes import image_layout
 from sb3_attention.policies.torsos.cnn import TunedCNN
@@ -178,6 +178,12 @@ def test_the_zoo_asks_for_it_and_takes_it(source, tmp_path):
         assert "channels_first=True if it has 5 channels" in refusal(*argv)
     cli(*argv, *(["policy_kwargs:dict(channels_first=True)"] if source == "-params" else ["-conf", tmp_path / "c.yml"]))
     assert_reads(load_agent(next(tmp_path.glob("*/OpenGrid*")))[0].policy, pixels(5, 4, 2), True)
+
+
+def test_check_takes_a_saved_model_whose_shape_is_open():
+    with as_saved():
+        model = small_model("ppo", "san", floats(7, 12, 4))
+    assert "self-attention" in check(model, Noise(floats(7, 12, 4)), 2, 2, 1).to_dict()["knock_outs"]
 
 
 def test_whatever_builds_without_the_argument_is_read_the_same_when_loaded():

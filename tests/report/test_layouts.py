@@ -101,3 +101,9 @@ def test_named_parts_join_whether_or_not_their_logger_counts_on(counts_on):
         write_progress(LOGS / f"ppo/part{part}", dict.fromkeys(steps, part))
     assert found("label", "steps", "final_score") == [["ppo", 400, 1.5]]
     assert found("steps", "final_score", metric="time/fps") == [[400, 7]]
+
+
+def test_methods_may_be_called_after_a_kind_of_log():
+    for index, name in enumerate(["csv", "progress"]):
+        episodes(f"{name}/seed_0", [index], 1000.25 + index)
+    assert found("label") == [["csv"], ["progress"]]

@@ -202,6 +202,13 @@ def test_another_policy_leaves_out_the_options_however_they_are_written(written_
     assert load_agent("logs/baseline")[0].policy_kwargs == {"activation_fn": th.nn.ELU}
 
 
+@pytest.mark.parametrize("policy", ["MlpPolicy", "sb3_attention.BaselinePolicy"])
+def test_so_does_another_policy_under_params(policy):
+    file = conf(policy="sb3_attention.ASFPolicy", policy_kwargs={"diversity_coef": 0.1, "ortho_init": False})
+    cli("train", *file, "-params", f"policy:{policy!r}")
+    assert load_agent("logs")[0].policy_kwargs == {"ortho_init": False}
+
+
 def test_a_mapping_can_name_a_class():
     cli("train", "--policy", "asf", *conf(policy_kwargs={"activation_fn": "nn.ELU", "optimizer_class": "th.optim.SGD"}))
     policy = load_agent("logs/asf")[0].policy
