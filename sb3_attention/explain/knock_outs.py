@@ -1,19 +1,17 @@
 """Running a policy without its attention."""
 
 import contextlib
-import copy
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.policies import BasePolicy
 
 from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.explain.buffers import buffered_states
 from sb3_attention.explain.frozen import FixedPattern, fixed_patterns
 from sb3_attention.explain.play import playing, spare_environment
-from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
+from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys, random_batch
 from sb3_attention.explain.weights import capture
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import tapped
@@ -147,7 +145,5 @@ def _applying_to(marker: AttentionWeights) -> list[str]:
 
 def _markers_in_use(policy: BasePolicy) -> set[AttentionWeights]:
     """Those that a trial batch goes through. Capturing their weights also checks their axes."""
-    space = batch_space(copy.deepcopy(policy.observation_space), 2)
-    space.seed(0)
-    probes = [Probe(policy, PolicyInput(space.sample()), target, likely_keys(policy)[0]) for target in ("action", "value")]
+    probes = [Probe(policy, random_batch(policy, 2), target, likely_keys(policy)[0]) for target in ("action", "value")]
     return {each.marker for probe in probes for each in capture(probe, every_key=True).values()}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
@@ -122,9 +123,8 @@ class Probe:
 
     def scrambled(self) -> "Probe | None":
         """With other values under its key, to find which layers read that. ``None`` if there is no other key."""
-        return self.with_noise() if len(self.obs) > 1 and isinstance(self.space, spaces.Box | spaces.MultiBinary) else None
-
-    def with_noise(self) -> "Probe":
+        if len(self.obs) == 1 or not isinstance(self.space, spaces.Box | spaces.MultiBinary):
+            return None
         noise = th.rand(self.inputs.shape, generator=th.Generator().manual_seed(0))
         return self.replace(
             obs=self.obs | {self.key: (noise if self.inputs.is_floating_point() else 255 * noise).to(self.inputs)}
@@ -173,6 +173,13 @@ class Probe:
         keep = th.as_tensor(starts == 0, device=self.policy.device).reshape(1, -1, 1)
         hidden, cell = (th.as_tensor(part, dtype=th.float32, device=self.policy.device) * keep for part in state)
         return hidden, cell
+
+
+def random_batch(policy: Any, size: int) -> PolicyInput:
+    """Observations from the policy's space, the same at every call."""
+    space = batch_space(copy.deepcopy(policy.observation_space), size)
+    space.seed(0)
+    return PolicyInput(space.sample())
 
 
 def masks_of(policy: Any) -> dict[str | None, str]:

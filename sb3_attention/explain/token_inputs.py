@@ -7,10 +7,10 @@ import torch as th
 from gymnasium import spaces
 from torch import nn
 
-from sb3_attention.explain.probe import Probe
+from sb3_attention.explain.probe import Probe, random_batch
 from sb3_attention.nn.modes import unfused_transformers
 
-_BATCH = 64
+_BATCH, _SAMPLES = 64, 16
 # A token that moves this much less than another has only been rounded differently.
 _ROUNDING = 1e-4
 
@@ -25,8 +25,9 @@ class TokenInputs(NamedTuple):
     owners: th.Tensor | None = None
 
 
-# It follows from a network's wiring, so once is enough for each layer and key.
+# These follow from a network's wiring, so once is enough for each layer and key.
 _measured = weakref.WeakKeyDictionary[nn.Module, dict[str | None, TokenInputs]]()
+_is_last = weakref.WeakKeyDictionary[nn.Module, dict[str | None, bool]]()
 
 
 def token_inputs(probe: Probe, layer: nn.Module) -> TokenInputs:
@@ -41,11 +42,15 @@ def token_inputs(probe: Probe, layer: nn.Module) -> TokenInputs:
 
 def has_class_token_last(probe: Probe, layer: nn.Module) -> bool:
     """Whether the last token, and not the first, stays the same whatever the probe's inputs are."""
-    keys = _keys(probe.select([0, 0]).with_noise(), layer)
-    if keys.ndim != 3 or len(keys) != 2:
-        return False
-    first, last = (keys[0] - keys[1]).abs().amax(dim=1)[[0, -1]]
-    return bool(last < _ROUNDING * first)
+    by_key = _is_last.setdefault(layer, {})
+    if probe.key not in by_key:
+        # Several observations, since a row that is padding stays the same too. In a table of ones, none is.
+        some = Probe(probe.policy, random_batch(probe.policy, _SAMPLES), probe.target, probe.key)
+        values = th.cat([probe.inputs[:1].to(some.inputs), th.ones_like(some.inputs[:1]), some.inputs[2:]])
+        keys, others = (_keys(some.replace(obs=some.obs | {probe.key: own}), layer) for own in (values, values.roll(1, 0)))
+        moves = (keys - others).abs().nan_to_num().amax(dim=(0, 2)) if keys.ndim == 3 else th.zeros(1)
+        by_key[probe.key] = bool(moves[-1] < _ROUNDING * moves[0])
+    return by_key[probe.key]
 
 
 def _keys(probe: Probe, layer: Any) -> th.Tensor:

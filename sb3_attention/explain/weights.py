@@ -199,7 +199,7 @@ def _measured_place(
     if not weights.span:
         own = token_inputs(probe, layer) if is_first else TokenInputs()
         return own if own.span or len(probe.space.shape or ()) != 1 else earlier
-    if weights.span.start == 0 or not isinstance(probe.space, spaces.Box | spaces.MultiBinary):
+    if weights.span.start == 0:
         return TokenInputs(weights.span)
     if alike:
         return earlier

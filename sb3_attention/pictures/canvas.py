@@ -89,9 +89,10 @@ def heading(words: str, width: int, size: int = 15) -> Picture:
     """Over or under a column of a table. It has the room of two lines, or of three if it needs them."""
     letters = max(int(width / size / 0.55), len(words) // 3 + 2)
     # A name such as ball_speed may break after an underscore.
-    wrapped = [line.replace("_ ", "_") for line in textwrap.wrap(words.replace("_", "_ "), letters, break_long_words=False)]
+    wrapped = textwrap.wrap(words.replace("_", "_ "), letters, break_long_words=False)
     lines = words.split("\n") if "\n" in words else wrapped or [""]
-    written = column([text(line, width, size + 3, size) for line in [*lines[:2], *filter(None, [" ".join(lines[2:])])]], 0)
+    lines[2:] = [" ".join(lines[2:])] if lines[2:] else []
+    written = column([text(line.replace("_ ", "_"), width, size + 3, size) for line in lines], 0)
     return layered(Picture(width, max(2 * size + 6, written.height)), written)
 
 

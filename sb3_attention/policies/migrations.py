@@ -52,7 +52,7 @@ def keep_importable(*homes: ModuleType) -> None:
 
 def is_loading() -> bool:
     """
-    Whether a saved model is being rebuilt, which must succeed even where a new one would be refused.
+    Whether a saved model is being rebuilt, or one :func:`as_saved`. That must succeed where a new one would be refused.
 
     SB3 calls the constructor with the same arguments in both cases, so only the call stack tells them apart.
     """

@@ -233,6 +233,7 @@ def _best_logs(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]
     eval_monitors = _evaluation_monitors(logs)
     ranks = {log: (log in eval_monitors, np.isnan(log.scores).all(), _RANKS[log.source]) for log in logs}
     kept: list[Run] = []
+    resumed: set[Run] = set()
     for log in sorted(logs, key=ranks.__getitem__):
         better = [run for run in kept if ranks[run] < ranks[log] and _could_be_one(log, run)]
         run = _find_training(log, better)
@@ -242,7 +243,9 @@ def _best_logs(logs: list[Run], joins: list[str], notes: list[str]) -> list[Run]
             notes.append(f"Warning: {log.path} could hold the means of {either}. It is left out, unless you give it alone.")
         elif owners:
             (run,) = owners
-            _count_from_resume(run, log, notes)
+            if run not in resumed and _was_overwritten(run, log):
+                resumed.add(run)
+                _count_from_resume(run, log, notes)
             _take_over(run, log)
             joins.append(f"{log.path} holds the {_CONTENTS.get(log.source, 'means')} of {run.path}")
         elif log in eval_monitors:
@@ -293,8 +296,9 @@ def _belongs_to(log: Run, run: Run) -> bool:
 
 
 def _may_have_opened(run: Run, log: Run) -> bool:
-    """A training opens its event file after its monitors, and before its first step."""
-    if log.source != TENSORBOARD or not run.started <= log.started <= run.started + (run.first_end or 0):
+    """A training opens its monitors, then its event file, then ends its first episode, and then logs its first mean."""
+    first_end = run.started + (run.first_end or 0)
+    if log.source != TENSORBOARD or not (len(log.times) and run.started <= log.started <= first_end <= log.times[0]):
         return False
     if run.policy == UNKNOWN:
         is_named_alike = log.label == run.label or has_default_log_name(log)
@@ -323,19 +327,20 @@ def _means_follow(log: Run, run: Run, points: np.ndarray) -> bool:
     return share_found(points[:20]) >= 0.8 and share_found(points[-20:]) > 0.6
 
 
-def _count_from_resume(run: Run, log: Run, notes: list[str]) -> None:
+def _was_overwritten(run: Run, log: Run) -> bool:
     """A script that resumes in the same folder overwrites its monitor files, and adds to its event files."""
-    # A script's own writer may count other steps, and SB3's log has moved the run already.
-    is_sb3s = log.source == TENSORBOARD and len(log.returns.steps) > 0
-    if run.has_episodes and is_sb3s and _overlap_in_time(log, run) and log.times[0] < run.started:
-        step = int(log.steps[log.times < run.started][-1])
-        run.steps, run.length = run.steps + step, run.length + step
-        for name, own in run.metrics.items():
-            run.metrics[name] = own._replace(steps=own.steps + step) if own.source == MONITOR else own
-        notes.append(
-            f"Warning: {run.path} lacks its episodes before step {step:,}, as when a resume overwrites the monitor files, "
-            f"so its Learning Speed leaves those out. {log.path} has the whole curve."
-        )
+    return run.has_episodes and log.source == TENSORBOARD and _overlap_in_time(log, run) and log.times[0] < run.started
+
+
+def _count_from_resume(run: Run, log: Run, notes: list[str]) -> None:
+    step = int(log.steps[log.times < run.started][-1])
+    run.steps, run.length = run.steps + step, run.length + step
+    for name, own in run.metrics.items():
+        run.metrics[name] = own._replace(steps=own.steps + step) if own.source == MONITOR else own
+    notes.append(
+        f"Warning: {run.path} lacks its episodes before step {step:,}, as when a resume overwrites the monitor files, "
+        f"so its Learning Speed leaves those out. {log.path} has the whole curve."
+    )
 
 
 def _take_over(run: Run, log: Run) -> None:

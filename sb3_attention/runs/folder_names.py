@@ -10,7 +10,7 @@ import gymnasium as gym
 from sb3_attention.registry import ALGORITHMS
 from sb3_attention.runs.atari import game_of
 from sb3_attention.runs.folder import is_event_file
-from sb3_attention.runs.run import TENSORBOARD, Run
+from sb3_attention.runs.run import PROGRESS, TENSORBOARD, Run
 
 SEED_FOLDER = re.compile(r"run[-_ ]?\d+|(.*?)(?:[-_ ]?seed[-_= ]?|(?:^|[-_ ])s)(\d+)", re.IGNORECASE)
 # The same, or with more words after the seed.
@@ -38,13 +38,14 @@ def names_evaluations(name: str) -> bool:
 
 
 def training_name(run: Run) -> tuple[str, ...]:
-    """The words of its path that all the logs of one training share: asf_s0, tb/asf_s0_1 and eval/asf_s0 have the same."""
+    """The words of its path that all the logs of one training share: asf_s0, tb/asf_s0_1 and eval/asf_0 have the same."""
     path = os.path.abspath(run.path)
     return _without_kinds(re.sub(r"_\d+$", "", path) if run.source == TENSORBOARD else path)
 
 
 @functools.lru_cache(4096)
 def _without_kinds(path: str) -> tuple[str, ...]:
+    path = re.sub(r"(?i)(?<![a-z])(seed[-_= ]?|s)(?=\d)", " ", path)
     return tuple(word for word in words(path) if not re.fullmatch(f"{_KIND_WORD}|{EVAL_WORD}", word))
 
 
@@ -79,7 +80,7 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
         if (match := _SEED_WITHIN.fullmatch(part)) and depth >= min(top - 1, len(parts) - 3):
             run.seed, part = int(match[2]) if match[2] else run.seed, f"{match[1] or ''}{match[3] or ''}".lstrip("-_ ")
         part = re.sub(rf"(?<=.)[-_ ]{re.escape(run.env)}$", "", part)
-        is_kind = _KIND_FOLDER.fullmatch(part) or (not run.has_episodes and _PROGRESS_FOLDER.fullmatch(part))
+        is_kind = _KIND_FOLDER.fullmatch(part) or (run.source == PROGRESS and _PROGRESS_FOLDER.fullmatch(part))
         if part and not is_kind and re.sub(r"_\d+$", "", part).lower() not in env_names:
             names[depth] = part
     if labelled:
@@ -103,8 +104,8 @@ def name_after_folder(run: Run, root: Path, labelled: bool, notes: list[str]) ->
 
 
 def has_default_log_name(run: Run) -> bool:
-    """Such as PPO_1, which says nothing of its method."""
-    return _without_counter(Path(run.path).absolute()) in _DEFAULT_LOG_NAMES
+    """Whether its label is no more than SB3's PPO_1 or the like, which says nothing of its method."""
+    return re.sub(r"_\d+$", "", run.label) in _DEFAULT_LOG_NAMES
 
 
 def _without_counter(folder: Path) -> str:

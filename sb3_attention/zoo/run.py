@@ -205,7 +205,9 @@ def _for_policy(entry: dict[str, Any], policy: str | None) -> dict[str, Any]:
     written_for = network_of_class(short_name(str(entry.get("policy"))))
     if policy is None or written_for is None or not isinstance(kwargs := as_dict(entry.get("policy_kwargs")), dict):
         return entry
-    network = NETWORKS.get(policy) or network_of_class(short_name(policy))
+    # A user's subclass has the options of its nearest base.
+    names = [base.__name__ for base in import_class(policy).__mro__] if is_dotted(policy) else [policy]
+    network = NETWORKS.get(policy) or next(filter(None, map(network_of_class, names)), None)
     shared = {option.name for option in network.options} if network else set()
     rest = without_options(entry | {"policy_kwargs": kwargs}, {option.name for option in written_for.options} - shared)
     # A string of Python stays one if it can, since it may name classes.

@@ -341,3 +341,53 @@ def test_patches_from_a_linear_layer_need_their_shape(tmp_path):
 class Transposed(nn.Module):
     def forward(self, x):
         return x.mT
+
+
+class ExtraToken(BaseFeaturesExtractor):
+    """`tokens_of` gives six tokens of four numbers, five of which are the observation's rows."""
+
+    def __init__(self, observation_space, tokens_of):
+        super().__init__(observation_space, 24)
+        self.tokens_of, self.attend = tokens_of, nn.MultiheadAttention(4, 2, batch_first=True)
+
+    def forward(self, obs):
+        tokens = self.tokens_of(obs)
+        return self.attend(tokens, tokens, tokens)[0].flatten(1)
+
+
+def before(token, rows):
+    return th.cat([token.expand(len(rows), 1, 4), rows], dim=1)
+
+
+def after(token, rows):
+    return th.cat([rows, token.expand(len(rows), 1, 4)], dim=1)
+
+
+WORDS, ONE = th.linspace(-2, 2, 40).sin().reshape(10, 4), th.ones(4)
+MASKED = spaces.Dict(rows=floats(5, 4), mask=spaces.MultiBinary(5), ego=floats(4))
+
+
+def masked(obs):
+    return obs["rows"] * obs["mask"][..., None]
+
+
+@pytest.mark.parametrize(
+    "space, tokens_of, first_row",
+    [
+        (spaces.Box(0, 9, (5,), np.int64), lambda ids: before(ONE, WORDS[ids.long()]), 1),
+        (spaces.Box(0, 9, (5,)), lambda ids: after(ONE, WORDS[ids.long()]), 0),
+        (spaces.MultiDiscrete([4] * 5), lambda codes: after(ONE, codes.reshape(-1, 5, 4)), 0),
+        (floats(5, 4), lambda rows: after(ONE, rows * (rows[..., :1] == 1)), 0),
+        (MASKED, lambda obs: before(masked(obs).mean(1, keepdim=True), masked(obs)), 1),
+        (MASKED, lambda obs: after(obs["ego"][:, None], masked(obs)), 0),
+    ],
+)
+def test_the_extra_token_is_found_however_the_rows_are_read(space, tokens_of, first_row):
+    kwargs = dict(features_extractor_class=ExtraToken, features_extractor_kwargs=dict(tokens_of=tokens_of))
+    model = PPO("MultiInputPolicy" if space is MASKED else "MlpPolicy", Noise(space), policy_kwargs=kwargs)
+    obs, key = batch(space, 1), "rows" if space is MASKED else None
+    if key:
+        obs["mask"][:] = 1, 1, 1, 1, 0
+    received = attention(model, obs)["features_extractor.attend"][0].mean((0, 1))[first_row : first_row + 5]
+    drawn = saliency(model, obs, method="attention", key=key).reshape(5, -1)[:, 0]
+    np.testing.assert_allclose(drawn, received / received.max(), atol=1e-6)

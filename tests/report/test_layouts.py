@@ -67,10 +67,11 @@ def test_a_seed_may_stand_in_the_middle_of_a_name():
     assert found("label", "seed") == [["mlp_lr0.001", 0], ["mlp_lr0.001", 1]]
 
 
-@pytest.mark.parametrize("has_own_writer", [False, True])
-def test_a_monitor_that_a_resume_overwrote_counts_from_the_resume(has_own_writer):
-    write_events(LOGS / "ppo_s0/PPO_1", [1, 2, 3, 4, 5, 6], 1000.25)
-    if has_own_writer:
+@pytest.mark.parametrize("writers", [["sb3"], ["own"], ["sb3", "own"]])
+def test_a_monitor_that_a_resume_overwrote_counts_from_the_resume(writers):
+    if "sb3" in writers:
+        write_events(LOGS / "ppo_s0/PPO_1", [1, 2, 3, 4, 5, 6], 1000.25)
+    if "own" in writers:
         write_events(LOGS / "ppo_s0/tb", [9] * 6, 1000.375, tag="my/scalar")
     episodes("ppo_s0", [7, 8], 1004.5)
     with pytest.warns(ReportWarning, match="before step 400"):
@@ -103,7 +104,8 @@ def test_named_parts_join_whether_or_not_their_logger_counts_on(counts_on):
     assert found("steps", "final_score", metric="time/fps") == [[400, 7]]
 
 
-def test_methods_may_be_called_after_a_kind_of_log():
+@pytest.mark.parametrize("write", [episodes, lambda name, *rest: write_events(LOGS / name / "PPO_1", *rest)])
+def test_methods_may_be_called_after_a_kind_of_log(write):
     for index, name in enumerate(["csv", "progress"]):
-        episodes(f"{name}/seed_0", [index], 1000.25 + index)
+        write(f"{name}/seed_0", [index], 1000.25 + index)
     assert found("label") == [["csv"], ["progress"]]

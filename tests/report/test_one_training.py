@@ -251,6 +251,21 @@ def test_a_seed_that_never_scores_counts_once(interval):
     assert found("label", "seed", "final_score") == [["wide", 0, 3], ["wide", 1, 0], ["wide", 2, 0]]
 
 
+@pytest.mark.parametrize("folder, started", [("attn/PPO_1", 109.5), ("tb/PPO_1", 101.5)])
+def test_a_monitor_that_waits_for_its_turn_takes_no_other_trainings_log(folder, started):
+    """The first lies in another method's folder, and the second is over before the monitor's first episode."""
+    write_monitor(LOGS / "mlp/monitor.csv", [(-200, 100, 10 + index) for index in range(3)], 100.25)
+    write_events(LOGS / folder, [-200] * 3, started)
+    assert sorted(found("source")) == [["monitor"], ["tensorboard"]]
+
+
+@pytest.mark.parametrize("write, folder", [(write_progress, "csv"), (write_evaluations, "results")])
+def test_a_seed_may_be_spelled_in_two_ways_where_the_scores_show_nothing(write, folder):
+    for seed in range(2):
+        write_episodes(f"wide/seed_{seed}", [-200] * 3, 100.25 + seed), write(LOGS / f"{folder}/wide_{seed}", [-200] * 3)
+    assert found("label", "source") == [["wide", "monitor"]] * 2
+
+
 def test_a_named_method_that_starts_at_the_same_moment_stays():
     write_episodes("mlp", [-200] * 5, 100.25), write_events(LOGS / "attn_1", [-200] * 5, 100.5)
     assert found("label") == [["attn"], ["mlp"]]

@@ -209,6 +209,13 @@ def test_so_does_another_policy_under_params(policy):
     assert load_agent("logs")[0].policy_kwargs == {"ortho_init": False}
 
 
+@pytest.mark.parametrize("flags", [["--policy", "my_asf.Mine"], ["-params", "policy:my_asf.Mine"]])
+def test_a_subclass_keeps_the_options_of_its_network(flags):
+    Path("my_asf.py").write_text("from sb3_attention import ASFPolicy\n\nclass Mine(ASFPolicy):\n    pass\n")
+    cli("train", *conf(policy="sb3_attention.ASFPolicy", policy_kwargs={"diversity_coef": 0.1}), *flags)
+    assert load_agent("logs")[0].policy_kwargs == {"diversity_coef": 0.1}
+
+
 def test_a_mapping_can_name_a_class():
     cli("train", "--policy", "asf", *conf(policy_kwargs={"activation_fn": "nn.ELU", "optimizer_class": "th.optim.SGD"}))
     policy = load_agent("logs/asf")[0].policy
