@@ -91,6 +91,19 @@ def test_baseline_and_stock_agree_after_whole_updates(space, stock, algo, kwargs
         assert (ours[key] - theirs[key]).norm() < 0.01 * (theirs[key] - start[key]).norm(), key
 
 
+def test_fused_adam_follows_parameters_that_change_their_memory_format():
+    def trained(**optimizer_kwargs):
+        th.manual_seed(0)
+        policy = BaselinePolicy(pixels(), spaces.Discrete(2), lambda _: 0.01, optimizer_kwargs=optimizer_kwargs)
+        for layout in (th.contiguous_format, th.channels_last, th.contiguous_format):
+            for parameter in policy.to(memory_format=layout).parameters():
+                parameter.grad = th.empty_like(parameter).copy_(th.randn(parameter.shape))
+            policy.optimizer.step()
+        return policy.state_dict()
+
+    th.testing.assert_close(trained(), trained(fused=False))
+
+
 def test_adam_is_fused_and_keeps_its_settings():
     group = small_ppo("asf", floats()).policy.optimizer.param_groups[0]
     assert (group["fused"], group["eps"]) == (True, 1e-5)

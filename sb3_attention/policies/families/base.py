@@ -126,3 +126,12 @@ def _fuse_adam(optimizer: Any) -> None:
         for group in (optimizer.defaults, *optimizer.param_groups):
             if group["fused"] is None and group["foreach"] is None and not group["differentiable"]:
                 group["fused"] = True
+        optimizer.register_step_pre_hook(_match_layouts)
+
+
+def _match_layouts(optimizer: th.optim.Optimizer, *_: Any) -> None:
+    """The fused kernel pairs numbers by their place in memory, which ``to(memory_format=...)`` changes for weights alone."""
+    for parameter, state in optimizer.state.items():
+        for name, moment in state.items():
+            if name != "step" and moment.stride() != parameter.stride():
+                state[name] = th.empty_like(parameter).copy_(moment)
