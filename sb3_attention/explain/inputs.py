@@ -71,10 +71,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Column:
-    """Each real row gets its value from a moment at which it was real: the same moment for as many rows as can be."""
+    """
+    Each real row gets its value from a moment at which it was real: the same moment for as many rows as can be.
+
+    :param drops_empty_rows: Whether the policy is known to ignore a row of zeros.
+    """
 
     table: Table
     column: int
+    drops_empty_rows: bool
 
     def swap(self, obs: Batch, index: int, moments: Batch, generator: np.random.Generator) -> None:
         table, own = self.table, {key: part[index : index + 1] for key, part in obs.items()}
@@ -88,8 +93,9 @@ class Column:
         column, is_real = table.rows(own)[0, :, self.column], table.real(own)[0]
         before = column.copy()
         column[is_real] = taken[is_real]
-        # A row must not turn into padding by losing its only number.
-        np.copyto(column, before, where=is_real & ~table.real(own)[0])
+        if self.drops_empty_rows:
+            # A row must not turn into padding by losing its only number.
+            np.copyto(column, before, where=is_real & ~table.real(own)[0])
 
 
 def inputs_of(player: Player, key: str | None, state_names: Sequence[str] | None) -> list[tuple[str, Input]]:
@@ -127,7 +133,7 @@ def _within(player: Player, probe: Probe, mask_key: str | None) -> tuple[list[st
         table = Table(key, n_entities or shape[0], mask_key, _zeros(player) if is_padded else None)
         width = int(np.prod(shape)) // table.n_rows
         names = input_names(env, probe, None, row_names(probe))[1]
-        return names or _numbered(width), [Column(table, column) for column in range(width)]
+        return names or _numbered(width), [Column(table, column, bool(n_entities)) for column in range(width)]
     if len(shape) == 1:
         names = input_names(env, probe, None, [])[0]
         # Those are of a MultiDiscrete's one-hot form.

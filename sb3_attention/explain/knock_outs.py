@@ -11,11 +11,12 @@ from sb3_attention.errors import InputError, did_you_mean
 from sb3_attention.explain.buffers import buffered_states
 from sb3_attention.explain.frozen import FixedPattern, fixed_patterns
 from sb3_attention.explain.play import playing, spare_environment
-from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys, random_batch
+from sb3_attention.explain.probe import PolicyInput, Probe, likely_keys
 from sb3_attention.explain.weights import capture
 from sb3_attention.nn import AttentionWeights
 from sb3_attention.nn.foreign import tapped
 from sb3_attention.nn.weights import Watcher
+from sb3_attention.policies.spaces import random_observations
 from sb3_attention.policies.trained.outputs import policy_of
 
 FROZEN = "frozen"
@@ -145,5 +146,6 @@ def _applying_to(marker: AttentionWeights) -> list[str]:
 
 def _markers_in_use(policy: BasePolicy) -> set[AttentionWeights]:
     """Those that a trial batch goes through. Capturing their weights also checks their axes."""
-    probes = [Probe(policy, random_batch(policy, 2), target, likely_keys(policy)[0]) for target in ("action", "value")]
+    given = PolicyInput(random_observations(policy.observation_space, 2))
+    probes = [Probe(policy, given, target, likely_keys(policy)[0]) for target in ("action", "value")]
     return {each.marker for probe in probes for each in capture(probe, every_key=True).values()}

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import torch as th
 from gymnasium import spaces
 from scipy.ndimage import gaussian_filter
@@ -54,14 +53,13 @@ def blurred_patches(probe: Probe, choices: th.Tensor, n_frames: int) -> th.Tenso
 
 
 def _zeroed_inputs(probe: Probe, choices: th.Tensor) -> th.Tensor:
-    """[B, K, D]: how far each chosen score moves when one input is set to zero, or to its bound nearest zero."""
+    """[B, K, D]: how far each chosen score moves when one input is set to zero."""
     vectors = probe.inputs.float().flatten(1)
-    bounds = (getattr(probe.space, "low", 0), getattr(probe.space, "high", 1))
-    neutral = th.as_tensor(np.clip(0, *bounds), dtype=th.float32, device=vectors.device).flatten()
+    # Zero may lie outside the space's bounds, but those say nothing of what VecNormalize has made of an input.
     each = th.arange(vectors.shape[1], device=vectors.device)
     maps = []
     for index, vector in enumerate(vectors):
-        changed = (th.where(chunk[:, None] == each, neutral, vector) for chunk in each.split(256))
+        changed = (th.where(chunk[:, None] == each, 0.0, vector) for chunk in each.split(256))
         outputs = th.cat([_outputs(probe, index, rows.unflatten(1, probe.space.shape)) for rows in changed])
         maps.append(_change(probe, index, outputs, choices))
     return th.stack(maps)

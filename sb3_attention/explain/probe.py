@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
@@ -173,13 +172,6 @@ class Probe:
         keep = th.as_tensor(starts == 0, device=self.policy.device).reshape(1, -1, 1)
         hidden, cell = (th.as_tensor(part, dtype=th.float32, device=self.policy.device) * keep for part in state)
         return hidden, cell
-
-
-def random_batch(policy: Any, size: int) -> PolicyInput:
-    """Observations from the policy's space, the same at every call."""
-    space = batch_space(copy.deepcopy(policy.observation_space), size)
-    space.seed(0)
-    return PolicyInput(space.sample())
 
 
 def masks_of(policy: Any) -> dict[str | None, str]:

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from sb3_attention.errors import InputError
 from sb3_attention.explain.probe import Probe
+from sb3_attention.policies.trained.actions import check_acts_by_scores
 from sb3_attention.policies.trained.outputs import QOutputs
 
 
@@ -20,6 +21,7 @@ def decision(probe: Probe, deterministic: bool = False, inputs: th.Tensor | None
     :param deterministic: Put all the probability on the best action, as a Q-network always does.
     :param inputs: In place of the probe's own.
     """
+    check_acts_by_scores(probe.policy)
     scores, space = probe.outputs(inputs), probe.actions
     if isinstance(space, spaces.Box):
         return scores.tanh() if probe.policy.squash_output else scores

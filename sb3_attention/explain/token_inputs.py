@@ -7,8 +7,9 @@ import torch as th
 from gymnasium import spaces
 from torch import nn
 
-from sb3_attention.explain.probe import Probe, random_batch
+from sb3_attention.explain.probe import PolicyInput, Probe
 from sb3_attention.nn.modes import unfused_transformers
+from sb3_attention.policies.spaces import random_observations
 
 _BATCH, _SAMPLES = 64, 16
 # A token that moves this much less than another has only been rounded differently.
@@ -45,7 +46,8 @@ def has_class_token_last(probe: Probe, layer: nn.Module) -> bool:
     by_key = _is_last.setdefault(layer, {})
     if probe.key not in by_key:
         # Several observations, since a row that is padding stays the same too. In a table of ones, none is.
-        some = Probe(probe.policy, random_batch(probe.policy, _SAMPLES), probe.target, probe.key)
+        given = PolicyInput(random_observations(probe.policy.observation_space, _SAMPLES))
+        some = Probe(probe.policy, given, probe.target, probe.key)
         values = th.cat([probe.inputs[:1].to(some.inputs), th.ones_like(some.inputs[:1]), some.inputs[2:]])
         keys, others = (_keys(some.replace(obs=some.obs | {probe.key: own}), layer) for own in (values, values.roll(1, 0)))
         moves = (keys - others).abs().nan_to_num().amax(dim=(0, 2)) if keys.ndim == 3 else th.zeros(1)

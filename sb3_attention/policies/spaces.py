@@ -1,5 +1,6 @@
 """What the policies need to know about observation and action spaces."""
 
+import copy
 import math
 import warnings
 from typing import Any, Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.preprocessing import is_image_space
 
 from sb3_attention.errors import InputError
@@ -72,6 +74,13 @@ def by_key(obs: Any) -> dict[Any, Any]:
 def observation_of(parts: dict[Any, Any]) -> Any:
     """The reverse of :func:`by_key`."""
     return parts.get(None, parts)
+
+
+def random_observations(space: spaces.Space, count: int) -> Any:
+    """A batch, which is the same at every call."""
+    batched = batch_space(copy.deepcopy(space), count)
+    batched.seed(0)
+    return batched.sample()
 
 
 def is_grid(space: spaces.Space) -> bool:

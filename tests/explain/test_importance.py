@@ -164,8 +164,13 @@ def test_padding_stays_padding_and_real_rows_get_real_values(normalised):
     moments = np.float32([[[6, 7], [0, 0], [0, 0], [6, 7]], [[0, 0], [0, 0], [0, 7], [0, 0]]]) + shift
     first, second = (np.array(each[None]) - shift for each in swaps(linear(env, [0] * 8), env, obs, moments).values())
     assert second.tolist() == [[1, 7], [3, 7], [5, 7], [0, 0]]
-    # The third row would have been left with nothing but zeros.
-    assert first[[0, 2, 3]].tolist() == [[6, 2], [5, 0], [0, 0]] and first[1].tolist() in ([6, 4], [0, 4])
+    assert first[[0, 2, 3]].tolist() == [[6, 2], [0, 0], [0, 0]] and first[1].tolist() in ([6, 4], [0, 4])
+
+
+def test_an_entity_keeps_its_only_number_since_it_would_be_padding_without():
+    policy = small_model("ppo", "action-queries", floats(2, 2), tokens="entities").policy
+    obs, moments = np.float32([[[1, 2], [5, 0]]]), np.float32([[[6, 7], [0, 7]]])
+    assert swaps(policy, Noise(floats(2, 2)), obs, moments)["input 0"] == {None: [[6, 2], [5, 0]]}
 
 
 def test_a_row_of_zeros_is_real_where_the_policy_reads_it():
@@ -302,3 +307,13 @@ def test_intervals_hold_the_true_values_for_an_input_that_lasts_an_episode():
 if __name__ == "__main__":
     print("one step", coverage(linear(Goal(), [2], -1), make_vec_env(Goal, 20), 2 * 0.2 * 0.8, 200))
     print("ten steps", coverage(linear(Signal(), [0, 0, 1, 0]), signals(), 0.5, 100))
+
+
+def test_a_board_with_one_piece_is_no_padded_table():
+    cells = np.random.default_rng(0)
+    env = TransformObservation(
+        Noise(floats(3, 3), spaces.Discrete(2)), lambda _: np.eye(9, dtype=np.float32)[cells.integers(9)].reshape(3, 3), None
+    )
+    ranks = importance(linear(env, [1.0] * 3 + [0] * 6, bias=-0.5), env, episodes=60).to_frame()
+    # The piece is in a column's top cell one time in nine, and is then taken from it two times in three.
+    assert ranks.decision_change.tolist() == pytest.approx([2 / 27] * 3, abs=0.04)

@@ -1,18 +1,21 @@
 """The tools follow what a user's own policy, extractor and environment really do."""
 
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
 import torch as th
 from gymnasium import spaces
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
-from sb3_attention import export_onnx
+from sb3_attention import ExportablePolicy, export_onnx
 from sb3_attention.explain import check, record, saliency
 from sb3_attention.explain.environment import id_of
 from tests.envs import Noise, batch, floats, pixels
@@ -87,3 +90,33 @@ def test_a_wrapper_that_cannot_be_pickled_in_another_process():
     finally:
         for process in env.processes:
             process.kill()
+
+
+def test_perturbation_sets_a_normalised_input_to_zero_whatever_its_raw_bounds():
+    model = linear(spaces.Discrete(2), [[-1, -0.05], [1, 0.05]], [0.0, 0])
+    model.policy.observation_space = spaces.Box(np.float32([-1, 250]), np.float32([1, 350]))
+    assert saliency(model, np.float32([1, 1]), method="perturbation")[0] == pytest.approx([1, 0.05], abs=1e-4)
+
+
+class DoubledValue(ActorCriticPolicy):
+    def predict_values(self, obs):
+        return 2 * super().predict_values(obs)
+
+
+def test_a_policy_that_makes_its_own_value():
+    model = linear(spaces.Discrete(2), [[0, 1.0], [0, -1]], [0.0, 0], DoubledValue)
+    episode = record(model, Noise(floats(2), model.action_space), 3)
+    expected = model.policy.predict_values(th.tensor(episode["observation"])).detach()
+    np.testing.assert_allclose(episode["value"], expected[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("use", [ExportablePolicy, lambda model: saliency(model, np.zeros(3), method="perturbation")])
+@pytest.mark.parametrize("forbids", [False, True])
+def test_a_policy_that_acts_against_its_scores_is_refused(use, forbids):
+    class Own(DQNPolicy):
+        def _predict(self, obs, deterministic=True):
+            return self.q_net(obs).masked_fill((obs < 0) & forbids, -1e8).argmax(dim=1)
+
+    model = DQN(Own, Noise(floats(3), spaces.Discrete(3)), buffer_size=1)
+    with pytest.raises(ValueError, match="_predict") if forbids else contextlib.nullcontext():
+        use(model)

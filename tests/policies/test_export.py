@@ -198,6 +198,16 @@ def test_the_action_output_in_every_space(algo, actions):
     th.testing.assert_close(found, th.as_tensor(model.predict(obs, deterministic=True)[0]))
 
 
+def test_float64_observations_are_normalised_before_they_are_rounded(tmp_path):
+    space = spaces.Box(1.7e9, 1.7e9 + 100, (2,), np.float64)
+    env = VecNormalize(DummyVecEnv([lambda: Noise(space)]))
+    env.obs_rms.mean[:], env.obs_rms.var[:] = 1.7e9 + 50, 900
+    model, obs = stable_baselines3.PPO("MlpPolicy", env), batch(space)
+    export_onnx(model, tmp_path / "a.onnx", normalize=True)
+    expected = model.policy.predict_values(th.as_tensor(env.normalize_obs(obs))).detach()
+    np.testing.assert_allclose(run(tmp_path / "a.onnx", obs, "value"), expected, atol=1e-5)
+
+
 def test_statistics_come_from_the_model_or_are_asked_for(trained, tmp_path):
     model, env = load_agent(trained("baseline", "CartPole-v1", "normalize:True", "frame_stack:2"))
     env.reset()

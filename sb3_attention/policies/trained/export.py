@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch as th
-from gymnasium import spaces
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from torch import nn
@@ -17,8 +16,9 @@ from sb3_attention.files import atomic
 from sb3_attention.nn.modes import evaluating, unfused_transformers
 from sb3_attention.policies.normalisation import statistics_of, was_normalised
 from sb3_attention.policies.spaces import by_key, observation_of, parts_of
+from sb3_attention.policies.trained.actions import BestAction, check_acts_by_scores
 from sb3_attention.policies.trained.any_count import AnyCount
-from sb3_attention.policies.trained.outputs import RecurrentOutputs, outputs_of, policy_of, scored_space
+from sb3_attention.policies.trained.outputs import RecurrentOutputs, outputs_of, policy_of
 
 
 class ExportablePolicy(nn.Module):
@@ -46,13 +46,14 @@ class ExportablePolicy(nn.Module):
         super().__init__()
         self.policy = policy_of(model)
         self.heads = outputs_of(self.policy)
+        check_acts_by_scores(self.policy)
         self.state_size = math.prod(self.heads.state_shape) if isinstance(self.heads, RecurrentOutputs) else 0
         parts = parts_of(self.policy.observation_space)
         self.image_shapes = {key: part.shape for key, part in parts.items() if len(part.shape) == 3}
         self.any_count = AnyCount(self.policy, self.heads.actor_extractor)
         normalisers = _normalisers(model, normalize, parts)
         self.normalised, self.normalisers = list(normalisers), nn.ModuleList(normalisers.values())
-        self.action = _Action(self.policy) if action else None
+        self.action = BestAction(self.policy) if action else None
         space = self.policy.action_space
         if action is None and self.policy.squash_output and ((space.low != -1).any() or (space.high != 1).any()):
             warnings.warn(
@@ -112,13 +113,13 @@ def export_onnx(model: Any, path: str | Path, normalize: bool | VecEnv | None = 
 
 
 class _Normalise(nn.Module):
-    def __init__(self, mean: np.ndarray, std: np.ndarray, limit: float) -> None:
+    def __init__(self, mean: np.ndarray, std: np.ndarray, limit: float, dtype: th.dtype) -> None:
         super().__init__()
-        self.mean, self.std = (nn.Buffer(th.tensor(part, dtype=th.float32)) for part in (mean, std))
+        self.mean, self.std = (nn.Buffer(th.tensor(part, dtype=dtype)) for part in (mean, std))
         self.limit = float(limit)
 
     def forward(self, obs: th.Tensor) -> th.Tensor:
-        return ((obs.float() - self.mean) / self.std).clamp(-self.limit, self.limit)
+        return ((obs.to(self.mean.dtype) - self.mean) / self.std).float().clamp(-self.limit, self.limit)
 
 
 def _normalisers(model: Any, normalize: bool | VecEnv | None, parts: dict[Any, Any]) -> dict[Any, _Normalise]:
@@ -146,31 +147,8 @@ def _normalisers(model: Any, normalize: bool | VecEnv | None, parts: dict[Any, A
                 "fill the missing frames with obs_rms.mean, not with zeros.",
                 stacklevel=3,
             )
-        normalisers[key] = _Normalise(
-            np.tile(rms.mean, frames), np.tile(np.sqrt(rms.var + wrapper.epsilon), frames), wrapper.clip_obs
-        )
+        mean, std = np.tile(rms.mean, frames), np.tile(np.sqrt(rms.var + wrapper.epsilon), frames)
+        # Numbers such as timestamps differ only in digits that float32 lacks.
+        dtype = th.float64 if parts[key].dtype.itemsize > 4 else th.float32
+        normalisers[key] = _Normalise(mean, std, wrapper.clip_obs, dtype)
     return normalisers
-
-
-class _Action(nn.Module):
-    """From scores to what ``predict`` returns."""
-
-    def __init__(self, policy: Any) -> None:
-        super().__init__()
-        space = scored_space(policy)
-        self.shape, self.squash = (-1, *policy.action_space.shape), policy.squash_output
-        self.is_box = isinstance(space, spaces.Box)
-        self.choices = space.nvec.tolist() if isinstance(space, spaces.MultiDiscrete) else None
-        self.is_discrete = isinstance(space, spaces.Discrete)
-        if isinstance(space, spaces.Box):
-            self.low, self.high = (nn.Buffer(th.tensor(bound, dtype=th.float32)) for bound in (space.low, space.high))
-
-    def forward(self, scores: th.Tensor) -> th.Tensor:
-        if self.is_discrete:
-            return scores.argmax(dim=1)
-        if self.choices:
-            return th.stack([group.argmax(dim=1) for group in scores.split(self.choices, dim=1)], dim=1).reshape(self.shape)
-        if not self.is_box:
-            return (scores > 0).float()
-        means = scores.reshape(self.shape)
-        return self.low + (means.tanh() + 1) / 2 * (self.high - self.low) if self.squash else means.clamp(self.low, self.high)

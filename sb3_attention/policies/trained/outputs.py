@@ -62,7 +62,7 @@ class ActorCriticOutputs(Outputs):
 
 
 class DistributionOutputs(ActorCriticOutputs):
-    """For a user's policy that makes its distribution in its own way, as by masking actions. Its logits come normalised."""
+    """For a user's policy that makes its own distribution or value, as by masking actions. Its logits come normalised."""
 
     def scores(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
         with without_validation():
@@ -152,7 +152,9 @@ def outputs_of(policy: nn.Module) -> Outputs:
     if "lstm_actor" in parts:
         return RecurrentOutputs(policy)
     if "mlp_extractor" in parts:
-        methods = [getattr(policy, name, None) for name in ("get_distribution", "_get_action_dist_from_latent")]
+        methods = [
+            getattr(policy, name, None) for name in ("get_distribution", "_get_action_dist_from_latent", "predict_values")
+        ]
         is_own = all(methods) and any(is_users(each.__module__) for each in methods)
         return DistributionOutputs(policy) if is_own else ActorCriticOutputs(policy)
     if network := parts.get("q_net") or parts.get("quantile_net"):
