@@ -18,13 +18,23 @@ def load_yaml(path: Path, loader_class: type[Any], max_bytes: int, max_values: i
     """
     if path.stat().st_size > max_bytes:
         raise ValueError(f"it may hold at most {max_bytes:,} bytes")
+
+    class Loader(loader_class):
+        depth = 0
+
+        def compose_node(self, parent: Any, index: Any) -> yaml.Node:
+            self.depth += 1
+            if self.depth > MAX_DEPTH:
+                raise ValueError(f"it may nest at most {MAX_DEPTH} levels")
+            node = super().compose_node(parent, index)
+            self.depth -= 1
+            return node
+
     content = path.read_bytes()
     try:
-        loader = loader_class(content)
+        loader = Loader(content)
         loader.name = path.name
         root = loader.get_single_node()
-    except RecursionError:
-        raise ValueError(f"it may nest at most {MAX_DEPTH} levels") from None
     except yaml.reader.ReaderError as error:
         raise ValueError(
             f"it is not plain UTF-8 text ({error.reason} at position {error.position}). Save it as UTF-8"

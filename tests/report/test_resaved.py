@@ -229,8 +229,9 @@ def aliases(opening, closing):
         (f"a: &a {'x' * 10_000}\nb: [{'*a, ' * 1000}]", "1,000,000 characters"),
         ("a: &a [*a]", "at most 50 levels"),
         ("a: " + "[" * 600, "at most 50 levels"),
+        ("a: " + "[" * 60, "at most 50 levels"),
     ],
-    ids=["lists", "merges", "text", "loop", "brackets"],
+    ids=["lists", "merges", "text", "loop", "brackets", "within Python's own limit"],
 )
 def test_records_past_a_limit(tmp_path, text, limit):
     (write_run(tmp_path / "logs", [1]) / "CartPole-v1/config.yml").write_text(text)
