@@ -108,6 +108,8 @@ def test_a_policy_that_makes_its_own_value():
     episode = record(model, Noise(floats(2), model.action_space), 3)
     expected = model.policy.predict_values(th.tensor(episode["observation"])).detach()
     np.testing.assert_allclose(episode["value"], expected[:, 0], atol=1e-6)
+    # Its scores are still the layer's own, and not normalised.
+    assert ExportablePolicy(model)(th.tensor([[0, 0.5]]))[0].tolist() == [[0.5, -0.5]]
 
 
 @pytest.mark.parametrize("use", [ExportablePolicy, lambda model: saliency(model, np.zeros(3), method="perturbation")])

@@ -61,8 +61,17 @@ class ActorCriticOutputs(Outputs):
         return self.policy.value_net(self.policy.mlp_extractor.forward_critic(features))
 
 
-class DistributionOutputs(ActorCriticOutputs):
-    """For a user's policy that makes its own distribution or value, as by masking actions. Its logits come normalised."""
+class OwnValueOutputs(ActorCriticOutputs):
+    """For a user's policy that makes its value in its own way."""
+
+    def value(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
+        return self.policy.predict_values(obs)
+
+    both = Outputs.both
+
+
+class DistributionOutputs(OwnValueOutputs):
+    """For a user's policy that makes its distribution in its own way, as by masking actions. Its logits come normalised."""
 
     def scores(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
         with without_validation():
@@ -71,11 +80,6 @@ class DistributionOutputs(ActorCriticOutputs):
         parts = parts if isinstance(parts, list) else [parts]
         # A masked logit may be infinite, and a difference of two such would be NaN.
         return th.cat([each.logits.clamp_min(-50) if hasattr(each, "logits") else each.mean for each in parts], dim=1)
-
-    def value(self, obs: PyTorchObs, state: LstmState | None = None) -> th.Tensor:
-        return self.policy.predict_values(obs)
-
-    both = Outputs.both
 
 
 class RecurrentOutputs(ActorCriticOutputs):
@@ -152,11 +156,11 @@ def outputs_of(policy: nn.Module) -> Outputs:
     if "lstm_actor" in parts:
         return RecurrentOutputs(policy)
     if "mlp_extractor" in parts:
-        methods = [
-            getattr(policy, name, None) for name in ("get_distribution", "_get_action_dist_from_latent", "predict_values")
-        ]
-        is_own = all(methods) and any(is_users(each.__module__) for each in methods)
-        return DistributionOutputs(policy) if is_own else ActorCriticOutputs(policy)
+        methods = [getattr(policy, name, None) for name in ("get_distribution", "_get_action_dist_from_latent")]
+        if all(methods) and any(is_users(each.__module__) for each in methods):
+            return DistributionOutputs(policy)
+        has_own_value = hasattr(policy, "predict_values") and is_users(policy.predict_values.__module__)
+        return OwnValueOutputs(policy) if has_own_value else ActorCriticOutputs(policy)
     if network := parts.get("q_net") or parts.get("quantile_net"):
         return QOutputs(network)
     if "actor" in parts:
