@@ -80,9 +80,10 @@ def at_common_step(runs: Sequence[Run], steps: int | None, notes: list[str]) -> 
                 notes.append(f"{run.path} {lack} by step {step:,}. It is left out.")
                 continue
             metrics = {name: series.until(last) for name, series in run.metrics.items()}
-            cut = dataclasses.replace(run, steps=run.steps[:count], scores=run.scores[:count], metrics=metrics)
-            cut.eval_curve = [point for point in run.eval_curve if point[0] <= last]
-            kept.append(cut)
+            curve = [point for point in run.eval_curve if point[0] <= last]
+            kept.append(
+                dataclasses.replace(run, steps=run.steps[:count], scores=run.scores[:count], metrics=metrics, eval_curve=curve)
+            )
             common[env] = step
             if len(run.parts) > 1 and min(last, run.steps[count - 1]) <= run.length - run.parts[-1].length:
                 notes.append(

@@ -303,11 +303,11 @@ def test_a_speed_that_cannot_be_shown_is_refused(name, fps, tmp_path):
     [
         ("cart velocity t-2", ["cart", "velocity", "t-2"]),
         ("is_the_flag_up", ["is_the_", "flag_up"]),
-        ("far_away_to_a_goal", ["far_", "away_", "to_a_goal"]),
+        ("far_away_to_a_hit", ["far_", "away_", "to_a_hit"]),
         ("left leg", ["left leg"]),
         ("fire\n(p 0.50)", ["fire", "(p 0.50)"]),
     ],
 )
 def test_a_columns_name_takes_more_lines_before_it_shrinks(name, lines):
     written = [part.content for part in canvas.heading(name, 70).parts]
-    assert [each.text for each in written] == lines and min(each.size for each in written) >= 14
+    assert [(each.text, each.size) for each in written] == [(line, 15) for line in lines]
