@@ -16,8 +16,8 @@ settings:
   n_timesteps: 10000000
   vf_coef: 0.5
   policy: asf
-saved_steps: 1750016
-precision: fp32
+saved_steps: 4438016
+precision: bf16
 native_env: true
 segments:
 - from_step: 0
@@ -96,5 +96,25 @@ segments:
     gymnasium: 1.4.0
     ale-py: 0.12.1
     numpy: 2.4.6
+- from_step: 1750016
+  seed: 3795608978
+  time: '2027-01-01T09:26:26+00:00'
+  host: vm
+  cpu: AMD EPYC
+  cores: 2
+  threads: 1
+  cpu_bf16: true
+  device: cpu
+  versions:
+    python: 3.11.7
+    sb3-attention: 0.2.0
+    stable-baselines3: 2.9.2
+    sb3-contrib: 2.9.2
+    rl-zoo3: 2.9.2
+    torch: 2.13.0+cpu
+    gymnasium: 1.4.0
+    ale-py: 0.12.1
+    numpy: 2.4.6
 conf_version: 1
 stopped_at: null
+rules_version: 1
