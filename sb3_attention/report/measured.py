@@ -209,7 +209,9 @@ class Measured:
         # One run of each on one environment wins nothing.
         has_seeds = all(len(runs) >= comparison.MIN_SEEDS for *_, runs in self.cells())
         if len(self.methods) > 1 and (len(self.steps) > 1 or has_seeds):
-            yield tables.wins_table(self.results)
+            shared = len(comparison.shared_envs(self.results[FINAL]))
+            if shared >= (1 if has_seeds else 2):
+                yield tables.wins_table(self.results)
             if self.baseline:
                 yield tables.ratio_table(self.results[FINAL], self.baseline, FINAL)
 

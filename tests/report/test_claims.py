@@ -81,6 +81,15 @@ def test_one_seed_on_many_games_has_a_median_but_no_probability():
     assert "Human-normalised median" in text and "Games won" in text and "Probability" not in text
 
 
+@pytest.mark.parametrize("games, seeds", [(["Boxing"], 1), (["Boxing"], 3), (["Boxing", "Pong"], 1)])
+def test_wins_count_only_the_games_that_all_ran(games, seeds):
+    for seed in range(seeds):
+        write_run(LOGS, [seed], "san", PONG, seed)
+        for game in games:
+            write_run(LOGS, [seed + 9], "asf", f"{game}NoFrameskip-v4", seed)
+    assert "Games won" not in report(OUT, LOGS)[1]
+
+
 @pytest.mark.parametrize("names, flags", [(("big", "mlp"), ()), (("asf", "san"), ("--baseline", "asf"))])
 def test_the_question_needs_a_method_with_attention_and_one_without(names, flags):
     assert report_on(names, *flags).startswith("# Scores on CartPole-v1")
