@@ -88,5 +88,6 @@ def test_the_pong_agents_see(policy):
     "experiment", [str(each.parent.relative_to(RESULTS)) for each in sorted(RESULTS.rglob("episodes.csv.gz"))]
 )
 def test_our_tables_follow_from_the_episodes(experiment, tmp_path):
-    cli("report", RESULTS / experiment / "episodes.csv.gz", "-o", tmp_path)
+    paper = ["--published", (RESULTS / experiment).name] if experiment.startswith("papers") else []
+    cli("report", RESULTS / experiment / "episodes.csv.gz", *paper, "-o", tmp_path)
     assert_same(tmp_path, RESULTS / experiment, "report.md", "runs.csv")
