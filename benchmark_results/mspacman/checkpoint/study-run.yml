@@ -16,8 +16,8 @@ settings:
   n_timesteps: 10000000
   vf_coef: 0.5
   policy: asf
-saved_steps: 4438016
-precision: bf16
+saved_steps: 6780928
+precision: fp32
 native_env: true
 segments:
 - from_step: 0
@@ -104,6 +104,44 @@ segments:
   cores: 2
   threads: 1
   cpu_bf16: true
+  device: cpu
+  versions:
+    python: 3.11.7
+    sb3-attention: 0.2.0
+    stable-baselines3: 2.9.2
+    sb3-contrib: 2.9.2
+    rl-zoo3: 2.9.2
+    torch: 2.13.0+cpu
+    gymnasium: 1.4.0
+    ale-py: 0.12.1
+    numpy: 2.4.6
+- from_step: 4438016
+  seed: 397702718
+  time: '2027-01-02T06:09:02+00:00'
+  host: vm
+  cpu: AMD EPYC
+  cores: 2
+  threads: 1
+  cpu_bf16: false
+  device: cpu
+  versions:
+    python: 3.11.7
+    sb3-attention: 0.2.0
+    stable-baselines3: 2.9.2
+    sb3-contrib: 2.9.2
+    rl-zoo3: 2.9.2
+    torch: 2.13.0+cpu
+    gymnasium: 1.4.0
+    ale-py: 0.12.1
+    numpy: 2.4.6
+- from_step: 4451328
+  seed: 1481094464
+  time: '2027-01-02T06:10:38+00:00'
+  host: vm
+  cpu: AMD EPYC
+  cores: 2
+  threads: 2
+  cpu_bf16: false
   device: cpu
   versions:
     python: 3.11.7
