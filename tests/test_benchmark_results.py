@@ -84,6 +84,16 @@ def test_the_pong_agents_see(policy):
 
 
 @pytest.mark.slow
+def test_the_mspacman_agent_ends_the_main_command_and_sees():
+    model, env = load_agent(RESULTS / "mspacman/agent", render=False)
+    assert model.num_timesteps == 10_000_384
+    assert round(read_runs(RESULTS / "mspacman/main-command.csv.gz").final_score[0]) == 1959
+    model.set_random_seed(0)
+    # A blind player scores about 700 at best.
+    assert evaluate_policy(model, env, 2, deterministic=False)[0] > 1000
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "experiment", [str(each.parent.relative_to(RESULTS)) for each in sorted(RESULTS.rglob("episodes.csv.gz"))]
 )
