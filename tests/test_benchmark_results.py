@@ -101,3 +101,12 @@ def test_our_tables_follow_from_the_episodes(experiment, tmp_path):
     paper = ["--published", (RESULTS / experiment).name] if experiment.startswith("papers") else []
     cli("report", RESULTS / experiment / "episodes.csv.gz", *paper, "-o", tmp_path)
     assert_same(tmp_path, RESULTS / experiment, "report.md", "runs.csv")
+
+
+@pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
+def test_the_counts_of_freeways_first_points_follow_from_the_episodes():
+    page = (RESULTS / "papers/README.md").read_text(encoding="utf-8")
+    runs = read_runs(RESULTS / "papers/first-point.csv.gz")
+    assert set(runs.label) == {"float32", "bfloat16"} and set(runs.episodes) == {32}
+    for precision, scores in runs.groupby("label").final_score:
+        assert f"| {precision} | {(scores > 0).sum()} of {len(scores)} | {scores.mean():.1f} ± " in page
