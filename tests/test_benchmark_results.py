@@ -2,6 +2,7 @@
 
 import runpy
 
+import pandas as pd
 import pytest
 import yaml
 from stable_baselines3 import PPO
@@ -103,10 +104,12 @@ def test_our_tables_follow_from_the_episodes(experiment, tmp_path):
     assert_same(tmp_path, RESULTS / experiment, "report.md", "runs.csv")
 
 
-@pytest.mark.filterwarnings("ignore::sb3_attention.report.ReportWarning")
-def test_the_counts_of_freeways_first_points_follow_from_the_episodes():
-    page = (RESULTS / "papers/README.md").read_text(encoding="utf-8")
-    runs = read_runs(RESULTS / "papers/first-point.csv.gz")
-    assert set(runs.label) == {"float32", "bfloat16"} and set(runs.episodes) == {32}
-    for precision, scores in runs.groupby("label").final_score:
-        assert f"| {precision} | {(scores > 0).sum()} of {len(scores)} | {scores.mean():.1f} ± " in page
+@pytest.mark.parametrize("label", ["bfloat16", "float32", "stock"])
+def test_the_counts_of_freeways_first_points_follow_from_the_episodes(label):
+    page = (RESULTS / "papers/README.md").read_text(encoding="utf-8").splitlines()
+    (row,) = [line for line in page if line.startswith(f"| `{label}` |")]
+    episodes = pd.read_csv(RESULTS / "papers/first-point.csv.gz")
+    runs = [run.score for _, run in episodes[episodes.label == label].groupby("seed")]
+    assert all(scores.any() or len(scores) == 160 for scores in runs)
+    early, late = (sum(scores.head(games).any() for scores in runs) for games in (32, 160))
+    assert row.endswith(f"| {early} of {len(runs)} | {late} of {len(runs)} |")
